@@ -1,0 +1,1 @@
+"""Grade short written answers offline."""

@@ -1,0 +1,1 @@
+"""The starter bundle and the recipe that rebuilds it."""
