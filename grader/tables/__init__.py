@@ -1,1 +1,1 @@
-"""Tables in and out."""
+"""Tables in and out of files. Nothing here knows what a question is."""

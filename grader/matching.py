@@ -1,0 +1,107 @@
+"""Which question of the bank an id, a header or a question's text stands for."""
+
+import difflib
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from grader.errors import GraderError
+from grader.questions import Question, QuestionBank, plain
+from grader.tables.text import brief
+
+_PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
+
+
+def wording(text: str) -> str:
+    """A question's text without what changes when it is copied from one program to another."""
+    return plain(unicodedata.normalize("NFKC", text).translate(_PUNCTUATION)).rstrip(" ?.:*")
+
+
+def _spelling(question_id: str) -> str:
+    """`01` and `1.0` are `1` as other programs write it. `1.10` and `1.1` stay apart."""
+    return re.sub(r"^0*(\d+)(\.0)?$", r"\1", plain(question_id))
+
+
+def _number(key: str) -> str:
+    return _spelling(re.sub(r"^(q|question|question id|response|answer)[\s_#.-]*(?=\d)", "", plain(key)))
+
+
+def _index(questions: QuestionBank, names: Callable[[Question], Iterable[str]]) -> dict[str, list[str]]:
+    index = defaultdict(list)
+    for question in questions.values():
+        for name in set(names(question)) - {""}:
+            index[name].append(question.id)
+    return dict(index)
+
+
+class Matcher:
+    """Finds questions for the file called `name`. A match that could go two ways is an error."""
+
+    def __init__(self, questions: QuestionBank, name: str) -> None:
+        self.questions, self._name = questions, name
+        self._spellings = _index(questions, lambda q: [_spelling(q.id)])
+        self._numbers = _index(questions, lambda q: [_number(q.id)])
+        self._texts = _index(questions, lambda q: [wording(q.question), wording(f"{q.context} {q.question}")])
+
+    def cell(self, value: str) -> str:
+        """The bank's id for a cell of the question column, else the cell as it is."""
+        if value in self.questions:
+            return value
+        found = self._spellings.get(_spelling(value)) or self._texts.get(wording(value), [])
+        return self._only(found, value) or value
+
+    def knows(self, header: str) -> bool:
+        key, text = split_header(header)
+        return bool(self._by_key(key) or wording(text) in self._texts or wording(header) in self._texts)
+
+    def item(self, key: str, text: str, *, stable: bool) -> str | None:
+        """The question that an export calls `key` and words as `text`.
+
+        A key that is not `stable` is a place in the quiz, which next week holds another question.
+        """
+        by_text = self._texts.get(wording(text), [])
+        if key == text:
+            key, text = split_header(key)
+            by_text = by_text or self._texts.get(wording(text), [])
+        by_key = self._by_key(key)
+        if both := [question for question in by_text if question in by_key]:
+            return self._only(both, key)
+        if by_text:
+            return self._only(by_text + by_key if stable else by_text, text)
+        found = self._only(by_key, key)
+        if found and text and not stable and not _alike(text, self.questions[found]):
+            raise GraderError(
+                f"{self._name}: question {brief(key)} reads {brief(text)}, but question {brief(found)} of "
+                "the question file reads otherwise. If they are one question, copy the export's text into "
+                "the question file; if not, change its id there."
+            )
+        return found
+
+    def _by_key(self, key: str) -> list[str]:
+        if key in self.questions:
+            return [key]
+        return self._spellings.get(_spelling(key)) or self._numbers.get(_number(key), [])
+
+    def _only(self, found: list[str], label: str) -> str | None:
+        if len(found) > 1:
+            raise GraderError(
+                f"{self._name}: {brief(label)} could be question {brief(found[0])} or {brief(found[1])}. "
+                "In the question file, give each question the id and the text that it has in this file."
+            )
+        return found[0] if found else None
+
+
+def split_header(header: str) -> tuple[str, str]:
+    """A header such as `Q1`, `Q1: Why?` or `Why?` as a key and a question's text, which may be empty."""
+    match = re.fullmatch(
+        r"((?i:q|question ?)?\d[\w.]*?|\w+(?=:))(?:[:.)]| -)\s+(.+)", header.strip(), re.DOTALL
+    )
+    return (match[1], match[2]) if match else (header.strip(), "")
+
+
+def _alike(text: str, question: Question) -> bool:
+    theirs, ours = wording(text), wording(question.question)
+    if ours == wording(question.id) or ours in theirs or theirs in ours:
+        return True
+    return difflib.SequenceMatcher(None, theirs.split(), ours.split(), autojunk=False).ratio() >= 0.6

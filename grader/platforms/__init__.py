@@ -1,0 +1,1 @@
+"""Learning platforms: their exports in, and their gradebooks out."""
