@@ -18,13 +18,13 @@ def wording(text: str) -> str:
     return plain(unicodedata.normalize("NFKC", text).translate(_PUNCTUATION)).rstrip(" ?.:*")
 
 
-def _spelling(question_id: str) -> str:
+def id_spelling(question_id: str) -> str:
     """`01` and `1.0` are `1` as other programs write it. `1.10` and `1.1` stay apart."""
     return re.sub(r"^0*(\d+)(\.0)?$", r"\1", plain(question_id))
 
 
 def _number(key: str) -> str:
-    return _spelling(re.sub(r"^(q|question|question id|response|answer)[\s_#.-]*(?=\d)", "", plain(key)))
+    return id_spelling(re.sub(r"^(q|question|question id|response|answer)[\s_#.-]*(?=\d)", "", plain(key)))
 
 
 def _index(questions: QuestionBank, names: Callable[[Question], Iterable[str]]) -> dict[str, list[str]]:
@@ -40,7 +40,7 @@ class Matcher:
 
     def __init__(self, questions: QuestionBank, name: str) -> None:
         self.questions, self._name = questions, name
-        self._spellings = _index(questions, lambda q: [_spelling(q.id)])
+        self._spellings = _index(questions, lambda q: [id_spelling(q.id)])
         self._numbers = _index(questions, lambda q: [_number(q.id)])
         self._texts = _index(questions, lambda q: [wording(q.question), wording(f"{q.context} {q.question}")])
 
@@ -48,7 +48,7 @@ class Matcher:
         """The bank's id for a cell of the question column, else the cell as it is."""
         if value in self.questions:
             return value
-        found = self._spellings.get(_spelling(value)) or self._texts.get(wording(value), [])
+        found = self._spellings.get(id_spelling(value)) or self._texts.get(wording(value), [])
         return self._only(found, value) or value
 
     def knows(self, header: str) -> bool:
@@ -81,7 +81,7 @@ class Matcher:
     def _by_key(self, key: str) -> list[str]:
         if key in self.questions:
             return [key]
-        return self._spellings.get(_spelling(key)) or self._numbers.get(_number(key), [])
+        return self._spellings.get(id_spelling(key)) or self._numbers.get(_number(key), [])
 
     def _only(self, found: list[str], label: str) -> str | None:
         if len(found) > 1:

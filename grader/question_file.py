@@ -36,6 +36,12 @@ def read_questions(path: Path) -> dict[str, Question]:
     return questions
 
 
+def questions_beside(*folders: Path) -> Path | None:
+    """The `questions.yaml` in the first of these folders that has one."""
+    paths = (folder / name for folder in folders for name in ("questions.yaml", "questions.yml"))
+    return next((path for path in paths if path.exists()), None)
+
+
 def dump_questions(questions: QuestionBank) -> str:
     """The text of a file that reads back as exactly these questions."""
 

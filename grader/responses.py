@@ -62,6 +62,12 @@ class Batch:
     earlier: pa.Table | None = None
     """The columns that scoring added, where the file is a scored one."""
 
+    def only(self, wanted: NDArray[np.bool_]) -> "Batch":
+        if wanted.all():
+            return self
+        earlier = None if self.earlier is None else self.earlier.filter(wanted)
+        return Batch(self.table.filter(wanted), self.rows[wanted], self.asked[wanted], self.total, earlier)
+
 
 @dataclass(frozen=True)
 class Responses:

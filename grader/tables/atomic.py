@@ -4,7 +4,7 @@ import errno
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from grader.errors import GraderError
@@ -22,26 +22,43 @@ def _writing(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a draft's path, and rename the draft to `path` if the block succeeds.
-
-    Only one process at a time may do so for a path. The system drops the lock of a process that dies, and
-    the next one clears away its draft.
-    """
+def exclusive(path: Path) -> Iterator[None]:
+    """Be the only process that writes `path`. The system drops the lock of a process that dies."""
     from filelock import FileLock, Timeout
 
-    target = path.resolve()
-    scratch = target.with_name(f".{target.name}.partial")
     with _writing(path):
-        if target.exists() and not target.is_file():
-            raise GraderError(f"Cannot write {path}: it is not a file. Give the name of a file.")
+        target = path.resolve()
+        if target.exists():
+            if not target.is_file():
+                raise GraderError(f"Cannot write {path}: it is not a file. Give the name of a file.")
+            # Finds out now, and not after the work, that the file is read-only or open in Excel.
+            target.open("rb+").close()
         target.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(target.with_name(f".{target.name}.lock"), blocking=False)
+        marker = target.with_name(f".{target.name}.lock")
+        lock = FileLock(marker, blocking=False)
         try:
             lock.acquire()
         except Timeout:
             raise GraderError(f"Another run is writing {path}. Wait for it to end, then run again.") from None
-        try:
+    try:
+        yield
+    finally:
+        # Safe while it is held: filelock starts over if the file that it locked has been unlinked.
+        with suppress(OSError):
+            marker.unlink()
+        lock.release()
+
+
+@contextmanager
+def drafting(path: Path) -> Iterator[Path]:
+    """Yield a draft's path, and rename the draft to `path` if the block succeeds. The caller holds a lock.
+
+    The draft's folder has a fixed name, so each run clears away what a killed one left.
+    """
+    target = path.resolve()
+    scratch = target.with_name(f".{target.name}.partial")
+    try:
+        with _writing(path):
             shutil.rmtree(scratch, ignore_errors=True)
             scratch.mkdir(0o700)
             draft = scratch / path.name
@@ -51,9 +68,15 @@ def replacing(path: Path) -> Iterator[Path]:
             if target.exists():
                 shutil.copymode(target, draft)
             draft.replace(target)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
-            lock.release()
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """`drafting`, under the path's own lock."""
+    with exclusive(path), drafting(path) as draft:
+        yield draft
 
 
 def write_text(path: Path, text: str) -> None:

@@ -1,6 +1,7 @@
 """Picks the format: a file's first bytes for reading, its extension for writing."""
 
 import codecs
+import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
@@ -38,8 +39,7 @@ def open_sheet(
 def _opener(
     path: Path, is_header: HeaderTest, chunk_rows: int, sheet: str | None, group: int | None
 ) -> AbstractContextManager[Sheet]:
-    if path.exists() and not path.is_file():
-        raise GraderError(f"{path} is not a file. Give the name of a saved table.")
+    check_readable(path)
     with path.open("rb") as file:
         magic = file.read(4)
     suffix = path.suffix.lower()
@@ -58,6 +58,12 @@ def _opener(
     return open_delimited(path, is_header, chunk_rows)
 
 
+def check_readable(path: Path) -> None:
+    with reading(path):
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise GraderError(f"{path} is not a file. Give the name of a saved table.")
+
+
 def check_writable(path: Path) -> None:
     if path.suffix.lower() not in WRITABLE:
         raise GraderError(
@@ -70,6 +76,7 @@ def write_tables(
     path: Path,
     scales: Mapping[str, Sequence[float]] | None = None,
     about: str = "",
+    mark: bool = True,
 ) -> None:
     """Write one or more tables of one schema as one file. `about` goes where the format has room for it."""
     suffix = path.suffix.lower()
@@ -89,5 +96,5 @@ def write_tables(
     else:
         with path.open("wb") as file:
             # Without the mark, Excel reads UTF-8 as the system's legacy encoding.
-            file.write(codecs.BOM_UTF8)
+            file.write(codecs.BOM_UTF8 if mark else b"")
             write_delimited(tables, file, "\t" if suffix == ".tsv" else ",")

@@ -1,0 +1,63 @@
+"""`grader gradebook`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from grader.cli import options
+from grader.cli.console import count, say
+
+
+class Platform(StrEnum):
+    CANVAS = "canvas"
+    MOODLE = "moodle"
+    BRIGHTSPACE = "brightspace"
+    BLACKBOARD = "blackboard"
+    CSV = "csv"
+
+
+class Attempts(StrEnum):
+    HIGHEST = "highest"
+    LATEST = "latest"
+    FIRST = "first"
+
+
+def gradebook(
+    scored: Annotated[Path, Argument(help="A file that 'grader score' wrote, with your grades in it.")],
+    platform: Annotated[Platform, Option("--for", case_sensitive=False, help="Where it will be uploaded.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="OUT", help="The file to upload.")],
+    assignment: Annotated[
+        str | None,
+        Option(metavar="HEADER", help="The grade column's header, as the platform's gradebook has it."),
+    ] = None,
+    attempts: Annotated[Attempts, Option(help="Which of a student's attempts counts.")] = Attempts.HIGHEST,
+    questions: Annotated[
+        Path | None, Option(metavar="FILE", help="Else those that the file was scored with.")
+    ] = None,
+    model: options.Model = None,
+) -> None:
+    """Write each student's total in the file that a learning platform imports."""
+    from grader.platforms.gradebook import write_gradebook
+
+    book = write_gradebook(
+        scored,
+        platform.value,
+        output,
+        assignment=assignment,
+        attempts=attempts.value,
+        questions=questions,
+        model=model,
+    )
+    say(f"Wrote {book.output} with the totals of {count(len(book.totals), 'student')} ({attempts} attempt).")
+    if book.with_platform_points:
+        say("The totals include the platform's own points for the questions that were not graded here.")
+    else:
+        say("The totals cover the questions in the scored file, and no others.")
+    if not assignment and platform != Platform.CSV:
+        say("To fill a column that your gradebook already has, give its header with --assignment.")
+    if book.left_out:
+        say(f"Left out {count(len(book.left_out), 'student')}. Fill in human_score where status is review:")
+        for student, reason in book.left_out.items():
+            say(f"  {' '.join(student.split())}: {reason}")

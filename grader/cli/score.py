@@ -1,0 +1,136 @@
+"""`grader score`."""
+
+import json
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from grader.cli import options
+from grader.cli.console import count, progress_bar, say, some
+from grader.errors import GraderError
+
+if TYPE_CHECKING:
+    from grader.summary import Summary
+
+
+def score(
+    responses: Annotated[
+        Path, Argument(help="A table of answers, a platform's export, or a folder of them.")
+    ],
+    model: options.Model = None,
+    questions: options.Questions = None,
+    output: Annotated[
+        Path | None,
+        Option(
+            "--output", "-o", metavar="OUT", help="Else <name>.scored.<ext>. With - it is standard output."
+        ),
+    ] = None,
+    device: options.Device = options.DeviceChoice.AUTO,
+    agreement: options.Agreement = 0.9,
+    summary: Annotated[
+        Path | None, Option("--summary", metavar="FILE", help="Write counts, timings and drift as JSON.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option("--scheduler", metavar="ADDRESS", help="Spread a folder over this Dask cluster.")
+    ] = None,
+    question_column: options.QuestionColumn = None,
+    response_column: options.ResponseColumn = None,
+    student_column: options.StudentColumn = None,
+    human_score_column: options.HumanScoreColumn = None,
+    platform_scores: options.PlatformScores = False,
+    sheet: options.Sheet = None,
+    skip_question: options.SkipQuestion = None,
+) -> None:
+    """Grade a file of answers, or a folder of files."""
+    from grader.columns import ReadOptions
+    from grader.folders import score_folder
+    from grader.scoring import score_file
+    from grader.tables.atomic import protect
+
+    columns = ReadOptions(
+        question_column=question_column,
+        response_column=response_column,
+        student_column=student_column,
+        human_score_column=human_score_column,
+        platform_scores=platform_scores,
+        sheet=sheet,
+        skip_questions=tuple(skip_question or ()),
+    )
+    if summary:
+        protect(summary, [responses, questions, output])
+        _check_summary_name(summary)
+    folder = responses.is_dir() or scheduler
+    job = partial(score_folder, scheduler=scheduler, finished=_log_file) if folder else partial(score_file)
+    try:
+        with progress_bar("Grading") as progress:
+            result = job(
+                responses,
+                output,
+                model=model,
+                questions=questions,
+                device=device.value,
+                agreement=agreement,
+                columns=columns,
+                progress=progress,
+            )
+    except GraderError as error:
+        # Whoever watches the file must not take last night's success for tonight's.
+        _save(summary, {"input": str(responses), "error": str(error)})
+        raise
+    _show(result)
+    _save(summary, result.as_json())
+
+
+def _check_summary_name(path: Path) -> None:
+    from grader.run_record import RECORD_SUFFIX
+    from grader.tables.formats import READABLE
+
+    if path.name.lower().endswith((*READABLE, RECORD_SUFFIX, ".yaml", ".yml")):
+        raise GraderError(
+            f"--summary writes JSON, and could overwrite your work in {path}. Use summary.json."
+        )
+
+
+def _save(path: Path | None, facts: dict[str, Any]) -> None:
+    from grader.tables.atomic import write_text
+
+    if path:
+        write_text(path, json.dumps(facts, indent=2) + "\n")
+
+
+def _log_file(summary: "Summary") -> None:
+    say(f"{summary.input}: {'up to date' if summary.up_to_date else count(summary.rows, 'row')}")
+
+
+def _show(summary: "Summary") -> None:
+    from grader.outcomes import Status
+    from grader.tables.text import brief
+
+    files = f"{count(len(summary.files), 'file')} in " if summary.files else ""
+    say(f"Read {count(summary.rows, 'row')} from {files}{summary.input} ({summary.layout}).")
+    say(f"Model: {summary.model} ({summary.model_identity[:12]}) on {summary.device}")
+    say(f"Questions: {summary.questions}")
+    notes = {
+        Status.AUTO: f"safe to use at {summary.agreement * 100:g}% agreement",
+        Status.REVIEW: ", ".join(f"{reason} {rows:,}" for reason, rows in summary.reasons.items()),
+        Status.HUMAN: f"{summary.kept_grades:,} kept from the last output" if summary.kept_grades else "",
+    }
+    for status in Status:
+        if rows := summary.statuses.get(status, 0):
+            say(f"  {status:<10}{rows:>10,}{rows / summary.rows:>6.0%}  {notes.get(status, '')}".rstrip())
+    if summary.unknown_questions:
+        say(f"Not among the questions: {some(summary.unknown_questions)}.")
+    if summary.passed_over:
+        say(f"Not graded: {some([brief(name) for name in summary.passed_over])}.")
+    if summary.drifted:
+        say(f"Answers differ from those the model was trained on; check some: {some(list(summary.drifted))}.")
+    if summary.overruled_grades:
+        say(f"{count(summary.overruled_grades, 'grade')} in the input gave way to one typed in the output.")
+    if summary.unmatched_grades:
+        say(
+            f"{count(summary.unmatched_grades, 'grade')} no longer matched a row: see {summary.unmatched_file}"
+        )
+    place = "standard output" if summary.output == "-" else summary.output
+    say(f"Wrote {place} in {summary.seconds['total']:.1f} s.")
