@@ -27,7 +27,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from grader.bundle import open_bundle
 from grader.errors import GraderError
 from grader.folders import Engine
-from grader.grading import Progress, grade_batch, graded
+from grader.pipeline import Progress, grade_batch, graded
 from grader.question_file import read_questions
 from grader.questions import bank_fingerprint, digest
 from grader.responses import LONG, Batch, open_responses
@@ -69,7 +69,7 @@ def run_on_cluster(
     """The result of each job, as it ends."""
     tasks = _tasks(jobs, engine)
     with _connect(address) as client:
-        steps: dict[Future, int] = {}
+        steps: dict[Future[Any], int] = {}
         pending = as_completed(loop=client.loop)
         plans: dict[int, Plan] = {}
         waiting: dict[int, int] = {}
@@ -112,10 +112,12 @@ def _tasks(jobs: Sequence[Job], engine: Engine) -> list[Task]:
     fingerprint = cache(lambda path: bank_fingerprint(read_questions(path)))
     tasks = []
     for job in jobs:
-        file = job.question_file and job.question_file.absolute()
-        known = fingerprint(file) if file else job.questions and bank_fingerprint(job.questions)
-        job = Job(job.source.absolute(), job.output.absolute(), file or job.questions, job.columns)
-        tasks.append(Task(job, engine, bundle.identity, known or None))
+        job = replace(job, source=job.source.absolute(), output=job.output.absolute())
+        if isinstance(job.questions, Path):
+            known, job = fingerprint(job.questions), replace(job, questions=job.questions.absolute())
+        else:
+            known = None if job.questions is None else bank_fingerprint(job.questions)
+        tasks.append(Task(job, engine, bundle.identity, known))
     return tasks
 
 
@@ -136,7 +138,7 @@ def _connect(address: str) -> Client:
     return client
 
 
-def _result(future: Future, job: Job, address: str) -> Any:
+def _result(future: Future[Any], job: Job, address: str) -> Any:
     if future.cancelled():
         raise GraderError(f"Lost the scheduler at {address}. Run again: finished parts are kept.")
     try:

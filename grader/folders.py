@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from grader.columns import DEFAULTS, ReadOptions
 from grader.errors import GraderError, needs_extra
-from grader.grading import Progress, graded
 from grader.kept_grades import UNMATCHED_SUFFIX
+from grader.pipeline import Progress, graded
 from grader.questions import QuestionBank
 from grader.run_record import record_path
 from grader.scoring import STANDARD_OUTPUT, Job, find_questions, run, scored_name, stamp, up_to_date

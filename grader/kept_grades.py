@@ -104,7 +104,7 @@ class _Source:
         clash = (self.keys[1:] == self.keys[:-1]) & (self.grades[1:] != self.grades[:-1])
         self.disputed = np.unique(self.keys[1:][clash])
         self.twins: dict[tuple[int, int], dict[float, list[int]]] = defaultdict(lambda: defaultdict(list))
-        entries = {int(self.rows[at]): at for at in np.flatnonzero(np.isin(self.keys, self.disputed))}
+        entries = {int(self.rows[at]): int(at) for at in np.flatnonzero(np.isin(self.keys, self.disputed))}
         rows = np.fromiter(entries, np.int64)
         for batch in self._graded() if entries else ():
             batch = batch.only(np.isin(batch.rows, rows))

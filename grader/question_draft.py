@@ -57,7 +57,8 @@ def draft_questions(
                     grades.setdefault(question_id, set()).add(grade)
             if len(prompts) > MAX_QUESTIONS:
                 raise GraderError(
-                    f"{source} has more than {MAX_QUESTIONS:,} question ids. Name their column with --question-column."
+                    f"{source} has more than {MAX_QUESTIONS:,} question ids. "
+                    "Name their column with --question-column."
                 )
     if not prompts:
         raise GraderError(f"{source} has no answers, so there are no questions to draft. Export it again.")

@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from grader.columns import DEFAULTS, ReadOptions
 from grader.errors import GraderError
-from grader.grading import Grading, Progress, graded
 from grader.kept_grades import KeptGrades
+from grader.pipeline import Grading, Progress, graded
 from grader.question_file import questions_beside
 from grader.questions import QuestionBank, bank_fingerprint
 from grader.responses import Batch, Responses, open_responses, scales, table_responses, with_grades

@@ -129,8 +129,6 @@ def _show(summary: "Summary") -> None:
     if summary.overruled_grades:
         say(f"{count(summary.overruled_grades, 'grade')} in the input gave way to one typed in the output.")
     if summary.unmatched_grades:
-        say(
-            f"{count(summary.unmatched_grades, 'grade')} no longer matched a row: see {summary.unmatched_file}"
-        )
+        say(f"{count(summary.unmatched_grades, 'grade')} matched no row: see {summary.unmatched_file}")
     place = "standard output" if summary.output == "-" else summary.output
     say(f"Wrote {place} in {summary.seconds['total']:.1f} s.")

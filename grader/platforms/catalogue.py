@@ -102,8 +102,14 @@ def _canvas_classic_attempt(header: Sequence[str]) -> list[int]:
 
 def _canvas_new(header: Sequence[str]) -> list[Slot]:
     return [
-        {"key": at, "kind": at + 1, "response": at + 2, "text": header[at + 2]}
-        | {"earned": at + 3, "graded": at + 4}
+        {
+            "key": at,
+            "kind": at + 1,
+            "response": at + 2,
+            "text": header[at + 2],
+            "earned": at + 3,
+            "graded": at + 4,
+        }
         for at, name in enumerate(header[:-4])
         if squash(name).startswith("itemid") and squash(header[at + 1]).startswith("itemtype")
     ]
