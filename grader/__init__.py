@@ -1,1 +1,46 @@
-"""Grade short written answers offline."""
+"""Grade students' short written answers offline. docs/api.md describes these names."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from grader.errors import GraderError, needs_extra
+
+if TYPE_CHECKING:
+    from grader.columns import ReadOptions
+    from grader.export.bundling import export_bundle
+    from grader.question_file import read_questions
+    from grader.responses import read_responses
+    from grader.scorer import Scorer
+    from grader.scoring import score_file, score_table
+    from grader.training.job import train
+
+__all__ = [
+    "GraderError",
+    "ReadOptions",
+    "Scorer",
+    "export_bundle",
+    "read_questions",
+    "read_responses",
+    "score_file",
+    "score_table",
+    "train",
+]
+
+# Each job is imported when it is first used, so that scoring never waits for torch.
+_HOMES = {
+    "ReadOptions": "columns",
+    "Scorer": "scorer",
+    "export_bundle": "export.bundling",
+    "read_questions": "question_file",
+    "read_responses": "responses",
+    "score_file": "scoring",
+    "score_table": "scoring",
+    "train": "training.job",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'grader' has no attribute '{name}'")
+    with needs_extra("train"):
+        return getattr(import_module(f"grader.{_HOMES[name]}"), name)

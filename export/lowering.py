@@ -1,0 +1,136 @@
+"""Filling in the traced encoder's placeholders for one device and precision."""
+
+import json
+import struct
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+from torch import Tensor
+
+from grader.bundle import WEIGHTS
+from grader.export.quantisation import SCALE, input_grid, shrinkage
+from grader.export.tracing import OPSET
+from grader.training.encoder import PLACEHOLDERS
+
+_CONTRIB = "com.microsoft"
+_ATTENTION_OPSET = 23
+_PREFIX = "encoder."
+
+
+class _Lowering:
+    """Rebuilds the graph node by node. The int8 form is for CPU and the fp16 form for CUDA."""
+
+    def __init__(self, stored: Mapping[str, Tensor], device: str) -> None:
+        self.stored = {key.removeprefix(_PREFIX): value for key, value in stored.items()}
+        self.device = device
+        self.quantised = f"words.weight{SCALE}" in self.stored
+        self.half = self.quantised and device == "cuda"
+        self.float_type = TensorProto.FLOAT16 if self.half else TensorProto.FLOAT
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[TensorProto] = []
+        self._rounded: dict[str, tuple[str, str, str]] = {}
+
+    def op(self, kind: str, *inputs: str, **attributes: Any) -> str:
+        output = f"{kind}_{len(self.nodes)}"
+        self.nodes.append(helper.make_node(kind, inputs, [output], **attributes))
+        return output
+
+    def constant(self, value: Any, dtype: type) -> str:
+        self.constants.append(
+            numpy_helper.from_array(np.asarray(value, dtype), f"constant_{len(self.constants)}")
+        )
+        return self.constants[-1].name
+
+    def working(self, name: str) -> str:
+        """A value in the graph's float type. The runtime folds casts of weights when it loads them."""
+        return self.op("Cast", name, to=self.float_type) if self.half else name
+
+    def words(self, tokens: str, table: str) -> str:
+        rows = self.op("Gather", table, tokens)
+        if not self.quantised:
+            return rows
+        scales = self.working(self.op("Unsqueeze", table + SCALE, self.constant([1], np.int64)))
+        return self.op("Mul", self.op("Cast", rows, to=self.float_type), self.op("Gather", scales, tokens))
+
+    def dense(self, x: str, weight: str) -> str:
+        layer = weight.removesuffix("weight")
+        bias, input_range = layer + "bias", self.stored[layer + "input_range"]
+        if self.quantised and not self.half:
+            if x not in self._rounded:
+                scale, zero = input_grid(input_range)
+                grid = self.constant(scale, np.float32), self.constant(zero, np.uint8)
+                shrunk = self.op("Mul", x, self.constant(shrinkage(input_range).numpy(), np.float32))
+                self._rounded[x] = (self.op("QuantizeLinear", shrunk, *grid), *grid)
+            rounded, step, zero_point = self._rounded[x]
+            # The runtime takes its exact kernel on CPUs without VNNI only for weights with a zero point.
+            inputs = rounded, weight, step, weight + SCALE, zero_point, self.constant(0, np.int8), bias
+            return self.op("MatMulIntegerToFloat", *inputs, domain=_CONTRIB)
+        if self.quantised:
+            weight = self.op("Mul", self.op("Cast", weight, to=TensorProto.FLOAT), weight + SCALE)
+            weight = self.op(
+                "Mul", weight, self.constant(shrinkage(input_range)[:, None].numpy(), np.float32)
+            )
+        return self.op("Add", self.op("MatMul", x, self.working(weight)), self.working(bias))
+
+    def attend(self, query: str, key: str, value: str, lengths: str, heads: int) -> str:
+        if self.device == "cpu":  # Its batches have no padding to mask.
+            return self.op("Attention", query, key, value, q_num_heads=heads, kv_num_heads=heads)
+        # Lengths and not a 2-D mask, which would rule out the fused kernels.
+        return self.op("MultiHeadAttention", query, key, value, "", lengths, domain=_CONTRIB, num_heads=heads)
+
+    def lower(self, traced: onnx.GraphProto) -> None:
+        floats = {tensor.name for tensor in traced.initializer if tensor.data_type == TensorProto.FLOAT}
+        renamed: dict[str, str] = {}
+        for node in traced.node:
+            inputs = [renamed.get(name, name) for name in node.input]
+            attributes = {a.name: helper.get_attribute_value(a) for a in node.attribute}
+            if node.domain == PLACEHOLDERS:
+                renamed[node.output[0]] = getattr(self, node.op_type.lower())(*inputs, **attributes)
+                continue
+            if node.op_type == "Cast" and attributes["to"] == TensorProto.FLOAT:
+                attributes["to"] = self.float_type
+            inputs = [self.working(name) if name in floats else name for name in inputs]
+            renamed[node.output[0]] = self.op(node.op_type, *inputs, **attributes)
+        output = traced.output[0].name
+        self.nodes.append(helper.make_node("Cast", [renamed[output]], [output], to=TensorProto.FLOAT))
+
+
+def _in_weights_file(weights_file: bytes) -> dict[str, TensorProto]:
+    """Each tensor as ONNX external data. A safetensors file is a JSON index and then the raw tensors, so
+    both graphs, and training, can read the same file.
+    """
+    (size,) = struct.unpack_from("<Q", weights_file)
+    tensors = {}
+    for key, entry in json.loads(weights_file[8 : 8 + size]).items():
+        start, end = entry["data_offsets"]
+        kind = {"F32": TensorProto.FLOAT, "I8": TensorProto.INT8}[entry["dtype"]]
+        tensor = TensorProto(name=key.removeprefix(_PREFIX), data_type=kind, dims=entry["shape"])
+        tensor.data_location = TensorProto.EXTERNAL
+        for name, value in {"location": WEIGHTS, "offset": 8 + size + start, "length": end - start}.items():
+            tensor.external_data.add(key=name, value=str(value))
+        tensors[tensor.name] = tensor
+    return tensors
+
+
+def lower_encoder(
+    traced: onnx.ModelProto, stored: Mapping[str, Tensor], weights_file: bytes, device: str
+) -> onnx.ModelProto:
+    """The encoder's graph for `device`, in the precision of the stored weights."""
+    lowering = _Lowering(stored, device)
+    source = traced.graph
+    lowering.lower(source)
+    tensors = {tensor.name: tensor for tensor in (*source.initializer, *lowering.constants)}
+    tensors |= _in_weights_file(weights_file)
+    used = {name for node in lowering.nodes for name in node.input}
+    needed = [tensors[name] for name in sorted(used & tensors.keys())]
+    graph = helper.make_graph(lowering.nodes, f"encoder-{device}", source.input, source.output, needed)
+    opsets = {"": _ATTENTION_OPSET if device == "cpu" else OPSET, _CONTRIB: 1}
+    model = helper.make_model(
+        graph, opset_imports=[helper.make_opsetid(*o) for o in opsets.items()], ir_version=11
+    )
+    if device == "cuda":
+        helper.set_model_props(model, {"padded": "Texts may be padded. `lengths` gives the real tokens."})
+    return model

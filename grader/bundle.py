@@ -1,0 +1,97 @@
+"""A model bundle on disk: finding it, checking it and reading its parts."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from grader.calibration import Calibration, Evidence
+from grader.learnt import Learnt, load_learnt
+from grader.manifest import read_manifest
+from grader.question_file import read_questions
+from grader.questions import Question, digest
+from grader.tokens import Ints, Vocabulary
+
+ENCODERS = {"cpu": "encoder.cpu.onnx", "cuda": "encoder.cuda.onnx"}
+RELATION = "relation.onnx"
+WEIGHTS = "weights.safetensors"
+TOKENIZER = "tokenizer.json"
+TOKEN_KINDS = "token-kinds.npy"
+QUESTIONS = "questions.yaml"
+LEARNT = "learnt.arrow"
+CARD = "README.md"
+
+
+def starter_path() -> Path:
+    from grader import models
+
+    return Path(models.__file__).parent / "starter"
+
+
+def evidence_key(question: Question) -> str:
+    """Held-out evidence is stored under this, so it lapses when the text, scale or references change."""
+    return digest([question.fingerprint, question.references_fingerprint])
+
+
+def as_calibration(stored: Mapping[str, Any]) -> Calibration:
+    return Calibration(stored["temperature"], {key: Evidence(**e) for key, e in stored["evidence"].items()})
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """A bundle whose format version and file hashes have been checked."""
+
+    path: Path
+    name: str
+    manifest: Mapping[str, Any]
+
+    @property
+    def identity(self) -> str:
+        """A hash of everything in the bundle that can affect a grade."""
+        return self.manifest["identity"]
+
+    @property
+    def encoders(self) -> dict[str, Path]:
+        return {device: self.path / name for device, name in ENCODERS.items()}
+
+    @property
+    def card(self) -> str:
+        return (self.path / CARD).read_text(encoding="utf-8") if (self.path / CARD).is_file() else ""
+
+    @cached_property
+    def questions(self) -> dict[str, Question]:
+        return read_questions(self.path / QUESTIONS)
+
+    @cached_property
+    def learnt(self) -> dict[str, Learnt]:
+        return load_learnt((self.path / LEARNT).read_bytes())
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        window = self.manifest["network"]["encoder"]["window"]
+        return Vocabulary((self.path / TOKENIZER).read_text(encoding="utf-8"), window)
+
+    @cached_property
+    def token_kinds(self) -> Ints:
+        return np.load(self.path / TOKEN_KINDS, allow_pickle=False)
+
+    @cached_property
+    def known(self) -> Calibration:
+        """The calibration for questions that the model was trained on."""
+        return as_calibration(self.manifest["calibration"]["known_questions"])
+
+    @cached_property
+    def new(self) -> Calibration:
+        """The calibration for all other questions."""
+        return as_calibration(self.manifest["calibration"]["new_questions"])
+
+
+def open_bundle(model: Path | str | None = None) -> Bundle:
+    """The bundle in the folder `model`, else in $GRADER_MODEL, else the starter."""
+    if model := model or os.environ.get("GRADER_MODEL"):
+        return Bundle(Path(model), str(model), read_manifest(Path(model), "bundle"))
+    return Bundle(starter_path(), "starter", read_manifest(starter_path(), "bundle"))

@@ -1,0 +1,157 @@
+"""`grader train` and `grader export`."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import grader
+from grader.cli import options
+from grader.cli.console import count, progress_bar, say, some
+
+if TYPE_CHECKING:
+    from grader.bundle import Bundle
+    from grader.training.job import Training
+
+
+class PrecisionChoice(StrEnum):
+    INT8 = "int8"
+    FP32 = "fp32"
+
+
+Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write the model to.")]
+Precision = Annotated[PrecisionChoice, Option(help="int8 runs as fp16 on CUDA. fp32 is exact and slower.")]
+_TUNING = "Fine-tuning"
+
+
+def train(
+    graded: Annotated[list[Path], Argument(help="Files with a human_score. A later file's grade stands.")],
+    questions: Annotated[Path, Option("--questions", metavar="FILE", help="The questions.")],
+    output: Output,
+    validation: Annotated[
+        Path | None, Option(metavar="FILE", help="Graded answers to stop early and calibrate on.")
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Seeds all that is random.")] = 0,
+    device: options.Device = options.DeviceChoice.AUTO,
+    precision: Precision = PrecisionChoice.INT8,
+    fine_tune: Annotated[
+        bool | None,
+        Option(help="Train the whole network. Else done from 1,000 grades.", rich_help_panel=_TUNING),
+    ] = None,
+    encoder: Annotated[
+        str | None,
+        Option(metavar="NAME", help="A hub name or folder. Else the starter's.", rich_help_panel=_TUNING),
+    ] = None,
+    epochs: Annotated[
+        int | None, Option(metavar="N", min=1, help="The most passes over the data.", rich_help_panel=_TUNING)
+    ] = None,
+    steps: Annotated[
+        int | None,
+        Option(metavar="T", min=1, max=8, help="Steps of message passing. Else 2.", rich_help_panel=_TUNING),
+    ] = None,
+    question_column: options.QuestionColumn = None,
+    response_column: options.ResponseColumn = None,
+    student_column: options.StudentColumn = None,
+    human_score_column: options.HumanScoreColumn = None,
+    platform_scores: options.PlatformScores = False,
+    sheet: options.Sheet = None,
+    skip_question: options.SkipQuestion = None,
+) -> None:
+    """Train on graded answers, calibrate, and export a model that is ready for --model."""
+    started = time.monotonic()
+    columns = grader.ReadOptions(
+        question_column=question_column,
+        response_column=response_column,
+        student_column=student_column,
+        human_score_column=human_score_column,
+        platform_scores=platform_scores,
+        sheet=sheet,
+        skip_questions=tuple(skip_question or ()),
+    )
+    with stages() as progress:
+        result = grader.train(
+            graded,
+            questions,
+            output,
+            validation=validation,
+            seed=seed,
+            encoder=encoder,
+            fine_tune=fine_tune,
+            epochs=epochs,
+            steps=steps,
+            precision=precision.value,
+            device=device.value,
+            columns=columns,
+            progress=progress,
+        )
+    _show(result)
+    say(
+        f"Wrote {output} in {time.monotonic() - started:.0f} s. Grade with it: grader score FILE --model {output}"
+    )
+
+
+def export(
+    checkpoint: Annotated[Path, Argument(help="The 'checkpoint' folder of a trained model.")],
+    output: Output,
+    precision: Precision = PrecisionChoice.INT8,
+) -> None:
+    """Export a checkpoint to a verified ONNX bundle for deployment."""
+    _show_verification(grader.export_bundle(checkpoint, output, precision=precision.value))
+    say(f"Wrote {output}.")
+
+
+@contextmanager
+def stages() -> Iterator[Callable[[str, float], None]]:
+    """A bar for a stage that reports its share, and a line for any other."""
+    with ExitStack() as stack:
+        bars: dict[str, Callable[[int, int], None]] = {}
+
+        def progress(stage: str, share: float) -> None:
+            if 0 < share < 1 or stage in bars:
+                if stage not in bars:
+                    bars[stage] = stack.enter_context(progress_bar(f"{stage}, per cent"))
+                bars[stage](round(100 * share), 100)
+            else:
+                stack.close()
+                bars.clear()
+                say(stage)
+
+        yield progress
+
+
+def _show_verification(bundle: "Bundle") -> None:
+    for device, found in bundle.manifest["verification"].items():
+        say(
+            f"Checked the {bundle.manifest['precision'][device]} graph for {device} against the checkpoint: "
+            f"{found['scores_changed']} of {found['answers']} scores differ, and probabilities by "
+            f"{found['mean_difference']:.4f} on average."
+        )
+
+
+def _show(result: "Training") -> None:
+    from grader.calibration import share_to_read
+
+    origin = result.bundle.manifest["origin"]
+    _show_verification(result.bundle)
+    say(f"Learnt from {count(origin['answers'], 'grade')} on {count(origin['questions'], 'question')}.")
+    for cause, rows in result.left_out.items():
+        say(f"Left out {count(rows, 'row')} {cause}.")
+    if result.untrained_questions:
+        say(f"Graded from references alone, for want of grades: {some(result.untrained_questions)}.")
+    say(
+        f"On {count(result.held_out, 'answer')} held out, it gave your score {result.accuracy:.1%} of the time."
+    )
+    if found := result.comparison:
+        say(
+            f"Against {found.earlier} it is {found.verdict}: {found.accuracy:.1%} against "
+            f"{found.earlier_accuracy:.1%}, on {count(found.answers, 'answer')} new to both."
+        )
+    else:
+        say("No answer is new to both this model and an earlier one, so they were not compared.")
+    for agreement in (0.8, 0.9, 0.95):
+        share = share_to_read(result.bundle.known, agreement)
+        say(f"At --agreement {agreement:.2f}, expect to read {share:.0%} of the answers yourself.")

@@ -1,0 +1,146 @@
+"""What a model has learnt about one particular question, beside what its graph knows of all questions."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from grader.questions import Question, Reference
+from grader.tokens import Floats, Ints, Tokens
+
+_HASH_BITS = 22
+_MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F], np.uint64)
+
+
+def ngrams(tokens: Tokens) -> tuple[Ints, Ints]:
+    """Each text's distinct tokens and pairs of tokens, hashed: the texts' numbers, ascending, and the hashes."""
+    rows, ids = tokens.rows, tokens.ids.astype(np.uint64) + np.uint64(1)
+    within = rows[1:] == rows[:-1]
+    single = ids * _MIXERS[0]
+    pairs = ((single[:-1] + ids[1:]) * _MIXERS[1])[within]
+    hashes = (np.concatenate([single, pairs]) >> np.uint64(64 - _HASH_BITS)).astype(np.int64)
+    keys = np.sort(np.concatenate([rows, rows[1:][within]]) << _HASH_BITS | hashes)
+    keys = keys[np.diff(keys, prepend=-1) != 0]
+    return keys >> _HASH_BITS, keys & ((1 << _HASH_BITS) - 1)
+
+
+def tf_idf(tokens: Tokens, known: Ints, idf: Floats) -> tuple[Ints, Ints, Floats]:
+    """Rows, columns and values of the texts' unit-length vectors over the `known` (ascending) n-grams."""
+    rows, hashes = ngrams(tokens)
+    columns = np.searchsorted(known, hashes)
+    found = np.append(known, -1)[columns] == hashes
+    rows, columns = rows[found], columns[found]
+    values = idf[columns].astype(np.float64)
+    return rows, columns, values / np.sqrt(np.bincount(rows, values * values))[rows]
+
+
+def _dots(vectors: Floats, weights: Floats) -> Floats:
+    """[B, D] with [K, D] to [B, K]. A BLAS product would round a row differently with other neighbours."""
+    return np.einsum("bd,kd->bk", vectors, weights)
+
+
+@dataclass(frozen=True)
+class Learnt:
+    """A linear model over the encoder's vector and hashed n-grams, which corrects the graph's logits."""
+
+    graph_weight: float
+    weights: Floats  # [K, D]
+    bias: Floats  # [K]
+    ngrams: Ints  # [N]
+    idf: Floats  # [N]
+    ngram_weights: Floats  # [K, N]
+    centre: Floats  # [D], the mean training answer
+    usual_distance: float
+    distance_spread: float
+    picked: tuple[Reference, ...]
+
+    @classmethod
+    def linear(cls, weights: Floats, bias: Floats) -> "Learnt":
+        """A term over the encoder's vector alone."""
+        none = np.zeros((len(bias), 0), np.float32)
+        return cls(
+            1, weights, bias, np.zeros(0, np.int32), none[0], none, np.zeros_like(weights[0]), 0, 1, ()
+        )
+
+    def logits(self, graph_logits: Floats, vectors: Floats, tokens: Tokens) -> Floats:
+        rows, columns, values = tf_idf(tokens, self.ngrams, self.idf)
+        lexical = [np.bincount(rows, values * level[columns], len(tokens)) for level in self.ngram_weights]
+        return (
+            self.graph_weight * graph_logits + _dots(vectors, self.weights) + self.bias + np.stack(lexical, 1)
+        )
+
+    def novelty(self, vectors: Floats) -> Floats:
+        """How much further from the centre than a training answer, in standard deviations."""
+        return (distances(vectors, self.centre) - self.usual_distance) / self.distance_spread
+
+    def complete(self, question: Question) -> Question:
+        """The question, with the references that training picked for each score that has none."""
+        covered = {reference.score for reference in question.references}
+        added = tuple(reference for reference in self.picked if reference.score not in covered)
+        return replace(question, references=question.references + added)
+
+
+def distances(vectors: Floats, centre: Floats) -> Floats:
+    return -_dots(vectors, centre[None])[:, 0] / len(centre)
+
+
+_MATRICES = ("weights", "ngram_weights")
+_FLOATS = pa.list_(pa.float32())
+_REFERENCE = pa.struct([("id", pa.string()), ("score", pa.float64()), ("text", pa.string())])
+_SCHEMA = pa.schema(
+    {
+        "fingerprint": pa.string(),
+        "graph_weight": pa.float64(),
+        "weights": _FLOATS,
+        "bias": _FLOATS,
+        "ngrams": pa.list_(pa.int32()),
+        "idf": _FLOATS,
+        "ngram_weights": _FLOATS,
+        "centre": _FLOATS,
+        "usual_distance": pa.float64(),
+        "distance_spread": pa.float64(),
+        "picked": pa.list_(_REFERENCE),
+    }
+)
+
+
+def dump_learnt(learnt: Mapping[str, Learnt]) -> bytes:
+    """An Arrow file with a row for each question's fingerprint."""
+
+    def cells(name: str) -> Iterable[Any]:
+        for one in learnt.values():
+            value = getattr(one, name)
+            yield (
+                [vars(r) for r in value]
+                if name == "picked"
+                else value.ravel()
+                if name in _MATRICES
+                else value
+            )
+
+    columns = {"fingerprint": list(learnt)} | {
+        field.name: list(cells(field.name)) for field in fields(Learnt)
+    }
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_file(sink, _SCHEMA) as writer:
+        writer.write_table(pa.table(columns, _SCHEMA))
+    return sink.getvalue().to_pybytes()
+
+
+def load_learnt(data: bytes) -> dict[str, Learnt]:
+    table = pa.ipc.open_file(data).read_all()
+    learnt = {}
+    for row in range(table.num_rows):
+        cells = {
+            name: column[row].values.to_numpy()
+            if column.type in (_FLOATS, pa.list_(pa.int32()))
+            else column[row].as_py()
+            for name, column in zip(table.column_names, table.columns, strict=True)
+        }
+        fingerprint = cells.pop("fingerprint")
+        cells |= {name: cells[name].reshape(len(cells["bias"]), -1) for name in _MATRICES}
+        cells["picked"] = tuple(Reference(**reference) for reference in cells["picked"])
+        learnt[fingerprint] = Learnt(**cells)
+    return learnt

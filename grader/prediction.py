@@ -1,0 +1,80 @@
+"""Answers to logits and similarities: encode, then relate. The checkpoint and its export share this path."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from threading import Lock
+from typing import Any, Protocol
+
+import numpy as np
+
+from grader.graded import Graded
+from grader.learnt import Learnt
+from grader.nodes import QuestionNodes, question_nodes
+from grader.questions import Question, QuestionBank
+from grader.tokens import Floats, Ints, Tokens, Vocabulary, rows_by_value
+
+
+class Network(Protocol):
+    """The encoder and the relational graph, in torch or in ONNX Runtime."""
+
+    vocabulary: Vocabulary
+
+    def encode(self, tokens: Tokens, done: Callable[[Ints], None] | None = None) -> Floats: ...
+
+    def hold(self, nodes: QuestionNodes) -> Any: ...
+
+    def relate(self, answers: Floats, held: Any) -> tuple[Floats, Floats]: ...
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The raw prediction for the answers to one question, which are `rows` of the input."""
+
+    question: Question
+    rows: Ints
+    logits: Floats  # [B, K]
+    similarity: Floats  # [B, R]
+    novelty: Floats  # [B], NaN on a question that the model was not trained on
+
+
+class Predictor:
+    """A network with the questions that it grades. A question is encoded once, when it is first needed."""
+
+    def __init__(self, network: Network, questions: QuestionBank, learnt: Mapping[str, Learnt]) -> None:
+        self.network = network
+        self.learnt = {q.id: learnt[q.fingerprint] for q in questions.values() if q.fingerprint in learnt}
+        self.questions = [
+            self.learnt[q.id].complete(q) if q.id in self.learnt else q for q in questions.values()
+        ]
+        self.numbers = {question.id: number for number, question in enumerate(self.questions)}
+        self._held: dict[int, Any] = {}
+        self._lock = Lock()
+
+    def encode_texts(self, texts: Sequence[str]) -> Floats:
+        return self.network.encode(self.network.vocabulary.tokenise(texts))
+
+    def predict(self, numbers: Ints, tokens: Tokens, vectors: Floats) -> Iterator[Prediction]:
+        """Relate each answer to its question, given by its place in `questions`."""
+        self._hold(np.unique(numbers).tolist())
+        for number, rows in rows_by_value(numbers):
+            question, answers = self.questions[number], vectors[rows]
+            logits, similarity = self.network.relate(answers, self._held[number])
+            novelty: Floats = np.full(len(rows), np.nan)
+            if learnt := self.learnt.get(question.id):
+                logits, novelty = learnt.logits(logits, answers, tokens.take(rows)), learnt.novelty(answers)
+            yield Prediction(question, rows, logits, similarity[:, : len(question.references)], novelty)
+
+    def logits(self, graded: Graded, vectors: Floats | None = None) -> Floats:
+        """[N, K] for the longest scale, with -inf past the end of a shorter one."""
+        tokens = self.network.vocabulary.tokenise(list(graded.texts))
+        numbers = np.array([self.numbers[question_id] for question_id in graded.question_ids], int)
+        logits = np.full((len(graded), max(len(q.scores) for q in self.questions)), -np.inf)
+        for p in self.predict(numbers, tokens, self.network.encode(tokens) if vectors is None else vectors):
+            logits[p.rows, : p.logits.shape[1]] = p.logits
+        return logits
+
+    def _hold(self, numbers: Iterable[int]) -> None:
+        with self._lock:
+            if new := [number for number in numbers if number not in self._held]:
+                nodes = question_nodes([self.questions[number] for number in new], self.encode_texts)
+                self._held.update(zip(new, map(self.network.hold, nodes), strict=True))

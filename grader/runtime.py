@@ -1,0 +1,198 @@
+"""ONNX Runtime: choosing the device and running the graphs. No other module imports it."""
+
+import io
+import os
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout
+from ctypes import CDLL, byref, c_int
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from grader.errors import GraderError
+from grader.nodes import QuestionNodes
+from grader.tokens import Floats, Ints, Tokens, Vocabulary, batches
+
+# The runtime reads this when it is imported. Without it, it reports usage and stores a device id.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import onnxruntime as ort
+
+ort.disable_telemetry_events()
+# The runtime logs a failure as well as raising it, and only the raised one is ours to word.
+_FATAL_ONLY = 4
+ort.set_default_logger_severity(_FATAL_ONLY)
+
+VERSION: str = ort.__version__
+DEVICES = ("auto", "cpu", "cuda")
+
+_CUDA = "CUDAExecutionProvider"
+_BATCH_TOKENS = {"cpu": 512, "cuda": 65_536}
+_CUDA_PADDING = 0.25
+_CUDA_STREAMS = 2
+# Vector kernels treat a single row, and the end of a tensor, in their own way. With whole blocks of rows,
+# every answer takes the same path through the relational graph.
+_ROW_BLOCK = 16
+_RELATED_PAIRS = {"cpu": 2048, "cuda": 1 << 19}
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    why: str
+
+
+def gpu_count() -> int:
+    """How many GPUs the NVIDIA driver offers to this process."""
+    try:
+        driver = CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+    except OSError:
+        return 0
+    count = c_int()
+    return 0 if driver.cuInit(0) or driver.cuDeviceGetCount(byref(count)) else count.value
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _session(graph: Path, gpu: int | None) -> Any:
+    options = ort.SessionOptions()
+    # One thread a batch and several batches at once is faster than threads within a batch.
+    options.intra_op_num_threads = 1
+    options.log_severity_level = _FATAL_ONLY
+    # Batch shapes seldom repeat, and a stored memory plan for each would grow without end.
+    options.enable_mem_pattern = False
+    # On x86 without VNNI, u8 x s8 products saturate. With this, such CPUs take the exact u8 x u8 kernel.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    if gpu is None:
+        # SkipLayerNormalization is several times slower on CPU than the two nodes that it replaces.
+        providers, disabled = [("CPUExecutionProvider", {})], ["SkipLayerNormFusion"]
+    else:
+        providers, disabled = [(_CUDA, {"device_id": gpu, "use_tf32": 0})], []
+    session = ort.InferenceSession(
+        graph, options, providers=providers, disabled_optimizers=disabled, enable_fallback=False
+    )
+    if providers[0][0] not in session.get_providers():
+        raise RuntimeError("the CUDA provider did not load")
+    return session
+
+
+def _ran_out_of_memory(error: Exception) -> bool:
+    return any(sign in str(error).lower() for sign in ("failed to allocate", "out of memory", "alloc_failed"))
+
+
+class Graphs:
+    """An exported model, running on one device. Safe to use from several threads."""
+
+    def __init__(
+        self,
+        encoder: Path,
+        relation: Path,
+        vocabulary: Vocabulary,
+        *,
+        threads: int | None = None,
+        gpu: int | None = None,
+    ) -> None:
+        self.vocabulary = vocabulary
+        self._gpu = gpu
+        self._encoder = _session(encoder, gpu)
+        self._relation = _session(relation, gpu)
+        self._padded = "padded" in self._encoder.get_modelmeta().custom_metadata_map
+        self._width: int = self._encoder.get_outputs()[0].shape[1]
+        kind = "cpu" if gpu is None else "cuda"
+        self.batch_tokens = _BATCH_TOKENS[kind]
+        self._related_pairs = _RELATED_PAIRS[kind]
+        self._pool = ThreadPoolExecutor(threads or (usable_cores() if gpu is None else _CUDA_STREAMS))
+
+    def encode(self, tokens: Tokens, done: Callable[[Ints], None] | None = None) -> Floats:
+        """One vector per text. `done` hears of each batch's rows."""
+        vectors = np.empty((len(tokens), self._width), np.float32)
+        lengths = self.vocabulary.framed_lengths(tokens)
+
+        def split(rows: Ints) -> Iterable[Ints]:
+            padding = _CUDA_PADDING if self._padded else 0
+            return (rows[part] for part in batches(lengths[rows], self.batch_tokens, padding))
+
+        def run(rows: Ints) -> None:
+            ids, real = self.vocabulary.frame(tokens, rows)
+            try:
+                (vectors[rows],) = self._encoder.run(None, {"tokens": ids, "lengths": real})
+            except Exception as error:  # The runtime's exceptions share no base class.
+                if not _ran_out_of_memory(error):
+                    raise
+                if len(rows) == 1:
+                    raise GraderError(
+                        "There is not enough free memory to grade even one answer. Close other programs "
+                        "that use the device, or choose another with --device."
+                    ) from error
+                self.batch_tokens = min(self.batch_tokens, ids.size // 2)
+                for part in split(rows):
+                    run(part)
+            else:
+                if done:
+                    done(rows)
+
+        list(self._pool.map(run, split(np.arange(len(tokens)))))
+        return vectors
+
+    def hold(self, nodes: QuestionNodes) -> Mapping[str, Any]:
+        """Put a question's tensors on the device, where they stay for all its answers."""
+        place = ("cpu", 0) if self._gpu is None else ("cuda", self._gpu)
+        return {
+            name: ort.OrtValue.ortvalue_from_numpy(part, *place) for name, part in nodes._asdict().items()
+        }
+
+    def relate(self, answers: Floats, held: Mapping[str, Any]) -> tuple[Floats, Floats]:
+        """Logits [B, K] and similarities [B, R] for answers to one question."""
+        step = _ROW_BLOCK * max(1, self._related_pairs // (_ROW_BLOCK * held["references"].shape()[1]))
+        parts = []
+        for start in range(0, len(answers), step):
+            block = answers[start : start + step]
+            if spare := -len(block) % _ROW_BLOCK:
+                block = np.concatenate([block, block[:1].repeat(spare, axis=0)])
+            parts.append(self._relation.run(None, {"answers": block, **held}))
+        logits, similarity = (np.concatenate(part)[: len(answers)] for part in zip(*parts, strict=True))
+        return logits, similarity
+
+
+def start(
+    encoders: Mapping[str, Path],
+    relation: Path,
+    vocabulary: Vocabulary,
+    device: str,
+    *,
+    threads: int | None = None,
+    gpu: int = 0,
+) -> tuple[Graphs, Device]:
+    """Start the graphs on the device asked for. `auto` takes CUDA only after a trial run has worked."""
+    if device not in DEVICES:
+        raise GraderError(f"There is no device '{device}'. Choose one of: {', '.join(DEVICES)}.")
+    why = "it was asked for"
+    if device != "cpu":
+        why = _cuda_obstacle(gpu)
+        if not why:
+            try:
+                with redirect_stdout(io.StringIO()):  # It prints what it cannot find.
+                    ort.preload_dlls()
+                graphs = Graphs(encoders["cuda"], relation, vocabulary, gpu=gpu)
+                graphs.encode(vocabulary.tokenise(["A trial run."]))
+                return graphs, Device("cuda", f"GPU {gpu} passed a trial run")
+            except Exception as error:
+                why = (
+                    f"CUDA did not start ({str(error).strip().splitlines()[0][:200]}). It needs a driver for "
+                    'CUDA 13, and the libraries that pip install ".[cuda]" adds in a clone of grader'
+                )
+        if device == "cuda":
+            raise GraderError(f"Cannot use --device cuda: {why}. Use --device cpu to grade without a GPU.")
+    return Graphs(encoders["cpu"], relation, vocabulary, threads=threads), Device("cpu", why)
+
+
+def _cuda_obstacle(gpu: int) -> str:
+    if _CUDA not in ort.get_available_providers():
+        return "this build of ONNX Runtime has no CUDA provider (onnxruntime-gpu has)"
+    if gpu >= gpu_count():
+        return "no NVIDIA driver with a visible GPU was found"
+    return ""

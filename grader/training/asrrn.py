@@ -1,0 +1,181 @@
+"""The Answer-state Recurrent Relational Network (Li, Lloyd, Beckman and Passonneau 2023).
+
+Shapes: B answers, R references, K score levels, D the encoder's vector, H a node's state. The question's
+tensors lead with G, which is B when each answer brings its own question and 1 when all share one.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+ABSENT = -1e4
+"""Added to a logit to leave it out of a softmax. Finite, so that leaving out all of them gives no NaN."""
+
+_RELATIONS = 15
+
+
+@dataclass(frozen=True)
+class GraphShape:
+    state: int = 64
+    steps: int = 2
+
+
+class Nodes(NamedTuple):
+    context: Tensor
+    question: Tensor
+    references: Tensor
+    answer: Tensor
+    super_node: Tensor
+
+
+class Message(nn.Module):
+    """Equation 1: m_ij = f(h_i, h_j). Each end is projected alone, so the question's side is shared."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.receiver = nn.Linear(size, size)
+        self.sender = nn.Linear(size, size, bias=False)
+
+    def forward(self, receiver: Tensor, sender: Tensor, edge: Tensor | None = None) -> Tensor:
+        both = self.receiver(receiver) + self.sender(sender)
+        return torch.relu(both if edge is None else both + edge)
+
+
+class Update(nn.Module):
+    """Equation 2: h_i = g(h_i, x_i, m_i)."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.state = nn.Linear(size, size)
+        self.input = nn.Linear(size, size, bias=False)
+        self.messages = nn.Linear(size, size, bias=False)
+
+    def forward(self, state: Tensor, input: Tensor, messages: Tensor) -> Tensor:
+        return torch.relu(self.state(state) + self.input(input) + self.messages(messages))
+
+
+class AsRRN(nn.Module):
+    def __init__(self, width: int, shape: GraphShape) -> None:
+        super().__init__()
+        self.width = width
+        self.shape = shape
+        size = shape.state
+        self.content = nn.Linear(width, size, bias=False)
+        self.content_dropout = nn.Dropout(0.3)
+        self.kinds = nn.Parameter(torch.randn(len(Nodes._fields), size) * 0.1)
+        self.credit = nn.Linear(3, size, bias=False)
+        self.two_levels = nn.Parameter(torch.zeros(size))
+        self.relations = nn.Sequential(nn.Linear(_RELATIONS, size), nn.ReLU(), nn.Linear(size, size))
+        self.interaction = nn.Linear(size, size, bias=False)
+        self.closeness = nn.Linear(_RELATIONS, 1, bias=False)
+        self.f = Message(size)
+        self.g = Update(size)
+        self.vote = nn.Linear(size, 1)
+        self.theta = nn.Linear(size, 2)
+        with torch.no_grad():
+            # Before any training, an answer takes the score of the references nearest in meaning.
+            self.closeness.weight.zero_()[0, :4] = torch.tensor([1.0, 0.25, 0.5, 0.25])
+
+    def forward(
+        self,
+        answers: Tensor,
+        context: Tensor,
+        question: Tensor,
+        references: Tensor,
+        membership: Tensor,
+        levels: Tensor,
+    ) -> tuple[Tensor, Tensor]:
+        """Logits [B, K] over the question's scale, and each answer's similarity [B, R] to each reference.
+
+        answers [B, D], context [G, D] (zeros for none), question [G, D] and references [G, R, D] come from
+        the encoder. membership [G, R, K] is each reference's level, one-hot, or zeros for padding.
+        levels [G, K] is each level's share of the full credit, from 0 to 1.
+        """
+        answers, context, question = answers[:, None], context[:, None], question[:, None]
+        real = membership.sum(-1, keepdim=True)
+        share = real / real.sum(1, keepdim=True).clamp(min=1)
+        credit = membership @ levels[:, :, None]
+
+        c, q, r, a = (self._content(node) for node in (context, question, references, answers))
+        middle = (levels * (1 - levels)).amax(-1)[:, None, None]
+        x = Nodes(
+            context=c + self.kinds[0],
+            question=q + self.kinds[1] + (middle == 0).float() * self.two_levels,
+            references=r + self.kinds[2] + self.credit(_anchors(credit)),
+            answer=a + self.kinds[3],
+            super_node=self.kinds[4][None, None],
+        )
+        relations, similarity = self._compare(answers, question, references, real, share)
+        edges = self.relations(relations) + self.interaction(a * r) + self.credit(_anchors(credit))
+        closeness = self.closeness(relations) + (1 - real) * ABSENT
+        # The paper sums twelve messages. Weights that add up to 1 allow any number of references.
+        attention = (torch.softmax(closeness.transpose(1, 2), dim=-1)) * real.transpose(1, 2)
+
+        f, h = self.f, x
+        for _ in range(self.shape.steps):
+            from_references = f(h.answer, h.references, edges)
+            s = h.super_node
+            messages = Nodes(
+                context=f(h.context, s),
+                question=f(h.question, s) + f(h.question, h.context),
+                references=f(h.references, s) + f(h.references, h.question),
+                answer=f(h.answer, s) + attention @ from_references,
+                super_node=f(s, h.context)
+                + f(s, h.question)
+                + share.transpose(1, 2) @ f(s, h.references)
+                + f(s, h.answer),
+            )
+            h = Nodes(*(self.g(*node) for node in zip(h, x, messages, strict=True)))
+
+        # Equation 3. A parabola over the credit gives logits for a scale with any number of levels.
+        slope, bend = self.theta(h.answer[:, 0]).split(1, dim=-1)
+        centred = 2 * levels - 1
+        votes = _votes(closeness + self.vote(from_references), membership)
+        return slope * centred + bend * centred * centred + votes, similarity
+
+    def _content(self, vectors: Tensor) -> Tensor:
+        return self.content(self.content_dropout(vectors[..., : self.width]))
+
+    def _compare(
+        self, answers: Tensor, question: Tensor, references: Tensor, real: Tensor, share: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """How each answer relates to each reference [B, R, 15], and their plain similarity [B, R].
+
+        These say nothing of the topic, so what is learnt from them carries over to new questions.
+        """
+        plain, centred, rest = [], [], []
+        for half in (slice(0, self.width), slice(self.width, 2 * self.width)):
+            a, q, r = (v[..., half] / self.width**0.5 for v in (answers, question, references))
+            ar, aq, rq = _dots(a, r), _dots(a, q), _dots(q, r)
+            # What all answers to a question share tells them apart least, so take it out.
+            centre = 0.25 * q + 0.5 * (share.transpose(1, 2) @ r)
+            best = (ar - 2 * (1 - real)).amax(1, keepdim=True)
+            beyond_question = (ar - aq * rq) / ((1.01 - aq * aq) * (1.01 - rq * rq)).sqrt()
+            plain.append(ar)
+            centred.append(_dots(*(functional.normalize(v - centre, dim=-1) for v in (a, r))))
+            rest += [aq, rq, (ar - best) * real, beyond_question]
+        said, expected = answers[..., -1:], references[..., -1:]
+        features = [*plain, *centred, *rest, said, expected, (said - expected) / (said + expected + 0.01)]
+        return 4 * torch.cat(torch.broadcast_tensors(*features), dim=-1), (plain[0] + plain[1])[..., 0] / 2
+
+
+def _dots(one: Tensor, many: Tensor) -> Tensor:
+    """[B, 1, W] with [G, R, W] to [B, R, 1]."""
+    return (one @ many.transpose(1, 2)).transpose(1, 2)
+
+
+def _anchors(credit: Tensor) -> Tensor:
+    """A credit [..., 1] as a mix [..., 3] of none, half and full."""
+    return torch.cat([torch.relu(1 - 2 * credit), 1 - (2 * credit - 1).abs(), torch.relu(2 * credit - 1)], -1)
+
+
+def _votes(support: Tensor, membership: Tensor) -> Tensor:
+    """Support [B, R, 1] pooled for each level [B, K], against the mean of the levels that have references."""
+    counts = membership.sum(1)
+    present = counts.clamp(max=1)
+    pooled = torch.logsumexp(support + (1 - membership) * ABSENT, dim=1) - counts.clamp(min=1).log()
+    pooled = pooled * present
+    return pooled - present * pooled.sum(-1, keepdim=True) / present.sum(-1, keepdim=True).clamp(min=1)

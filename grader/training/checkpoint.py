@@ -1,0 +1,97 @@
+"""A trained model on disk, with all that the export needs to verify and calibrate it."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+
+from grader.bundle import LEARNT, QUESTIONS, TOKENIZER, WEIGHTS, as_calibration
+from grader.calibration import Calibration
+from grader.graded import Graded
+from grader.learnt import Learnt, dump_learnt, load_learnt
+from grader.manifest import read_manifest, write_manifest
+from grader.question_file import dump_questions, read_questions
+from grader.questions import QuestionBank
+from grader.tokens import Floats
+from grader.training.model import Model
+
+_HELD_OUT = "held-out.json"
+_TRIAL_QUESTIONS = "trial-questions.yaml"
+_SEEN = "seen.json"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    model: Model
+    questions: QuestionBank
+    learnt: Mapping[str, Learnt]
+    """By the questions' fingerprints."""
+    held_out: Graded
+    corrections: Floats
+    """Added to the logits of `held_out` [N, K]. A cross-fitted answer was learnt from in the end, and its
+    correction leads back to the logits of the fold that had not seen it. Other answers have zeros."""
+    trial_questions: QuestionBank
+    """Questions that stay out of the bundle. Their held-out answers are the evidence on new questions."""
+    new_questions: Calibration
+    """The calibration for new questions, where there are no trial questions."""
+    seen: frozenset[str]
+    """Hashes of the answers that were learnt from, so that a later model is compared on others."""
+    fragmentation_limit: float
+    origin: Mapping[str, Any]
+    """The base encoder, its revision and facts about the training, for the manifest and the card."""
+
+
+def write_text(path: Path, text: str) -> None:
+    path.write_text(text, encoding="utf-8", newline="\n")
+
+
+def write_shared_files(checkpoint: Checkpoint, folder: Path) -> dict[str, Any]:
+    """Write the files that a checkpoint and its bundle both have, and return their manifests' common part."""
+    write_text(folder / TOKENIZER, checkpoint.model.vocabulary.json)
+    write_text(folder / QUESTIONS, dump_questions(checkpoint.questions))
+    (folder / LEARNT).write_bytes(dump_learnt(checkpoint.learnt))
+    return {
+        "origin": checkpoint.origin,
+        "network": checkpoint.model.shapes,
+        "fragmentation_limit": checkpoint.fragmentation_limit,
+    }
+
+
+def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
+    folder.mkdir()
+    (folder / WEIGHTS).write_bytes(safetensors.torch.save(checkpoint.model.state_dict()))
+    write_text(folder / _TRIAL_QUESTIONS, dump_questions(checkpoint.trial_questions))
+    held_out = checkpoint.held_out
+    columns = {"question_ids": held_out.question_ids, "texts": held_out.texts, "levels": held_out.levels}
+    columns["corrections"] = checkpoint.corrections
+    write_text(folder / _HELD_OUT, json.dumps({name: column.tolist() for name, column in columns.items()}))
+    write_text(folder / _SEEN, json.dumps(sorted(checkpoint.seen)))
+    content = write_shared_files(checkpoint, folder) | {"new_questions": asdict(checkpoint.new_questions)}
+    write_manifest(folder, "checkpoint", content)
+
+
+def load_seen(folder: Path) -> frozenset[str]:
+    return frozenset(json.loads((folder / _SEEN).read_bytes()))
+
+
+def load_checkpoint(folder: Path) -> Checkpoint:
+    manifest = read_manifest(folder, "checkpoint")
+    tokenizer_json = (folder / TOKENIZER).read_text(encoding="utf-8")
+    weights = safetensors.torch.load((folder / WEIGHTS).read_bytes())
+    held_out = json.loads((folder / _HELD_OUT).read_bytes())
+    return Checkpoint(
+        model=Model.from_weights(manifest["network"], tokenizer_json, weights),
+        questions=read_questions(folder / QUESTIONS),
+        learnt=load_learnt((folder / LEARNT).read_bytes()),
+        held_out=Graded.of(held_out["question_ids"], held_out["texts"], held_out["levels"]),
+        corrections=np.array(held_out["corrections"]),
+        trial_questions=read_questions(folder / _TRIAL_QUESTIONS),
+        new_questions=as_calibration(manifest["new_questions"]),
+        seen=load_seen(folder),
+        fragmentation_limit=manifest["fragmentation_limit"],
+        origin=manifest["origin"],
+    )

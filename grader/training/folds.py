@@ -1,0 +1,44 @@
+"""Dividing graded answers so that no part gives another away."""
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from grader.graded import Graded
+from grader.questions import plain
+from grader.tokens import Ints
+
+
+def _first_alike(keys: list[object]) -> Ints:
+    first: dict[object, int] = {}
+    return np.array([first.setdefault(key, row) for row, key in enumerate(keys)])
+
+
+def groups(graded: Graded) -> Ints:
+    """A number for each answer, shared by equal texts and by one student's answers.
+
+    Common short answers can chain most of a class into one group. Then only equal texts stay together.
+    """
+    rows = np.arange(len(graded))
+    texts = _first_alike(
+        [(q, plain(text)) for q, text in zip(graded.question_ids, graded.texts, strict=True)]
+    )
+    students = _first_alike([student or row for row, student in enumerate(graded.students)])
+    links = coo_array(
+        (np.ones(2 * len(rows)), (np.tile(rows, 2), np.concatenate([texts, students]))), (len(rows),) * 2
+    )
+    joined = connected_components(links, directed=False)[1]
+    return joined if np.bincount(joined).max() <= len(rows) / 2 else texts
+
+
+def folds(graded: Graded, count: int, random: np.random.Generator) -> Ints:
+    """Each answer's fold. Folds are about equal in size and in questions; a large group goes to the first."""
+    _, first, group, sizes = np.unique(
+        groups(graded), return_index=True, return_inverse=True, return_counts=True
+    )
+    questions = np.unique(graded.question_ids[first], return_inverse=True)[1]
+    fold, filled = np.zeros(len(sizes), int), np.zeros(count, int)
+    for number in np.lexsort((random.random(len(sizes)), questions, -sizes)):
+        fold[number] = filled.argmin()
+        filled[fold[number]] += sizes[number]
+    return fold[group]

@@ -1,0 +1,77 @@
+"""Each question's own linear model, fitted on the vectors and n-grams of its graded answers."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import optimize, sparse
+
+from grader.calibration import log_softmax
+from grader.learnt import Learnt, distances, ngrams, tf_idf
+from grader.tokens import Floats, Ints, Tokens
+
+_FEWEST_ANSWERS_WITH_NGRAM = 2
+"""Wording that only one student used is not stored: it teaches little, and it is that student's."""
+
+
+@dataclass(frozen=True)
+class Prior:
+    """The standard deviation that each part's effect on a logit is expected to have."""
+
+    vector: float
+    wording: float
+    bias: float = 1.0
+
+
+def fit_head(
+    vectors: Floats, tokens: Tokens, levels: Ints, offsets: Floats, credits: Floats, prior: Prior
+) -> Learnt:
+    """Multinomial logistic regression that starts from the logits `offsets` [N, K]."""
+    known, counts = np.unique(ngrams(tokens)[1], return_counts=True)
+    known, counts = (part[counts >= _FEWEST_ANSWERS_WITH_NGRAM] for part in (known, counts))
+    idf = (1 + np.log((1 + len(levels)) / (1 + counts))).astype(np.float32)
+    rows, columns, values = tf_idf(tokens, known, idf)
+    wording = sparse.csr_array((prior.wording * values, (rows, columns)), (len(levels), len(known)))
+
+    centre = vectors.mean(0)
+    scale = prior.vector / np.sqrt(len(centre))
+    dense = np.column_stack([scale * (vectors - centre), np.full(len(levels), prior.bias)])
+    # Most of what raises one level's odds raises those of the levels above it still more.
+    coupling = np.column_stack([np.eye(len(credits)), 2 * credits - 1]).T
+    targets = np.eye(len(credits))[levels]
+
+    def split(flat: Floats) -> list[Floats]:
+        return np.split(flat.reshape(-1, len(coupling)) @ coupling, [dense.shape[1]])
+
+    def loss(flat: Floats) -> tuple[float, Floats]:
+        on_dense, on_wording = split(flat)
+        log_chances = log_softmax(offsets + dense @ on_dense + wording @ on_wording)
+        errors = (np.exp(log_chances) - targets) @ coupling.T
+        gradient = np.concatenate([dense.T @ errors, wording.T @ errors]).ravel()
+        return -(log_chances * targets).sum() + flat @ flat / 2, gradient + flat
+
+    start = np.zeros((dense.shape[1] + len(known)) * len(coupling))
+    on_dense, on_wording = split(optimize.minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-5).x)
+    weights = scale * on_dense[:-1].T
+    bias = prior.bias * on_dense[-1] - weights @ centre
+    return replace(
+        Learnt.linear(weights.astype(np.float32), bias.astype(np.float32)),
+        ngrams=known.astype(np.int32),
+        idf=idf,
+        ngram_weights=(prior.wording * on_wording.T).astype(np.float32),
+    )
+
+
+def with_spread(learnt: Learnt, vectors: Floats) -> Learnt:
+    """Record where the training answers lie, so that a drift away from them can be noticed."""
+    centre, count = vectors.mean(0), len(vectors)
+    if count < 10:
+        return replace(learnt, centre=centre, usual_distance=np.nan)
+    # Each answer is measured from the centre of the others, as a new answer would be.
+    own = (vectors * vectors).mean(1)
+    apart = (count * distances(vectors, centre) + own) / (count - 1)
+    return replace(
+        learnt,
+        centre=centre,
+        usual_distance=float(apart.mean()),
+        distance_spread=float(max(apart.std(), 0.01)),
+    )

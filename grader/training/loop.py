@@ -1,0 +1,96 @@
+"""The optimisation loop: AdamW, a linear schedule, averaged weights and early stopping."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from grader.training.model import Model
+
+Batch = TypeVar("Batch")
+
+Progress = Callable[[str, float], None]
+"""Told what is being done, and the share of it that is finished."""
+
+_WARM_UP = 0.06
+_PATIENCE = 2
+
+
+@dataclass(frozen=True)
+class Schedule:
+    epochs: int
+    encoder_rate: float = 1e-4
+    graph_rate: float = 1e-3
+
+
+class Task(Protocol[Batch]):
+    """What to learn from, and how to tell whether it is getting better."""
+
+    def parameters(self) -> list[nn.Parameter]:
+        """Any weights that are learnt beside the model's."""
+
+    def epoch(self) -> Sequence[Batch]:
+        """One pass over the data. Every pass has the same number of batches."""
+
+    def loss(self, batch: Batch, *, warm: bool) -> Tensor: ...
+
+    def validation_loss(self) -> float: ...
+
+
+def fit(model: Model, task: Task[Batch], schedule: Schedule, progress: Progress) -> list[float]:
+    """Train, and leave the model with its best epoch's weights. Returns each epoch's validation loss."""
+    fresh = [*model.graph.parameters(), *model.encoder.importance.parameters(), *task.parameters()]
+    pretrained = [p for p in model.parameters() if p.requires_grad and not any(p is f for f in fresh)]
+    weights = [*pretrained, *fresh]
+    groups = [
+        {"params": pretrained, "lr": schedule.encoder_rate},
+        {"params": fresh, "lr": schedule.graph_rate},
+    ]
+    optimiser = torch.optim.AdamW(groups, weight_decay=0.01, fused=True)
+    batches = task.epoch()
+    total = schedule.epochs * len(batches)
+    warm_up = max(1, round(_WARM_UP * total))
+    rates = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda s: min((s + 1) / warm_up, 1 - s / total))
+
+    average, best = _copy(weights), _copy(weights)
+    losses: list[float] = []
+    step = 0
+    for epoch in range(schedule.epochs):
+        model.train()
+        for batch in batches:
+            task.loss(batch, warm=step >= warm_up).backward()
+            nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
+            optimiser.step()
+            optimiser.zero_grad()
+            rates.step()
+            step += 1
+            with torch.no_grad():
+                # The average spans about the last third of the steps so far.
+                torch._foreach_lerp_(average, list(weights), 4 / (step + 3))
+            progress("Training", step / total)
+
+        latest = _copy(weights)
+        _assign(weights, average)
+        model.eval()
+        losses.append(task.validation_loss())
+        progress(f"Epoch {epoch + 1}: validation loss {losses[-1]:.4f}", 1)
+        if losses[-1] == min(losses):
+            best = _copy(average)
+        if epoch - losses.index(min(losses)) >= _PATIENCE:
+            break
+        _assign(weights, latest)
+        batches = task.epoch()
+    _assign(weights, best)
+    return losses
+
+
+def _copy(weights: Sequence[Tensor]) -> list[Tensor]:
+    return [weight.detach().clone() for weight in weights]
+
+
+@torch.no_grad()
+def _assign(weights: Sequence[Tensor], values: Sequence[Tensor]) -> None:
+    for weight, value in zip(weights, values, strict=True):
+        weight.copy_(value)

@@ -1,0 +1,37 @@
+"""The training objective: cross-entropy, and the class-dependent contrastive loss."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from grader.training.asrrn import ABSENT
+
+CONTRASTIVE_WEIGHT = 0.1
+CONTRASTIVE_TEMPERATURE = 0.1
+
+
+def contrastive_loss(similarity: Tensor, membership: Tensor, levels: Tensor, truth: Tensor) -> Tensor:
+    """Softmax cross-entropy over one similarity per level, as in the authors' code.
+
+    There is one way to be right, so the top level counts by the mean over its references. There are
+    several ways to fall short, so each other level counts by its nearest. An answer whose own level has no
+    reference adds nothing. Shapes: similarity [B, R], membership [B, R, K], levels [B, K], truth [B].
+    """
+    counts = membership.sum(1)
+    mean = (similarity[..., None] * membership).sum(1) / counts.clamp(min=1)
+    nearest = (similarity[..., None] - 2 * (1 - membership)).amax(1)
+    logits = torch.where(levels == 1, mean, nearest) / CONTRASTIVE_TEMPERATURE
+    losses = functional.cross_entropy(logits.masked_fill(counts == 0, ABSENT), truth, reduction="none")
+    return (losses * (counts.gather(1, truth[:, None])[:, 0] > 0)).mean()
+
+
+def objective(
+    logits: Tensor, similarity: Tensor, membership: Tensor, levels: Tensor, truth: Tensor, *, warm: bool
+) -> Tensor:
+    """(1 - lambda) CE + lambda CL, with CL left out until `warm`. Levels that pad a short scale are 0."""
+    padding = (levels == 0) & (torch.arange(levels.shape[1], device=levels.device) > 0)
+    loss = functional.cross_entropy(logits.masked_fill(padding, ABSENT), truth)
+    if not warm:
+        return loss
+    contrast = contrastive_loss(similarity, membership, levels, truth)
+    return (1 - CONTRASTIVE_WEIGHT) * loss + CONTRASTIVE_WEIGHT * contrast

@@ -1,0 +1,108 @@
+"""Load a pretrained encoder from the Hugging Face hub or a folder."""
+
+import os
+from pathlib import Path
+
+import torch
+
+from grader.errors import GraderError
+from grader.tokens import Vocabulary
+from grader.training.encoder import Encoder, EncoderShape
+
+_BERT_LAYER = {
+    "query": "attention.self.query",
+    "key": "attention.self.key",
+    "value": "attention.self.value",
+    "mix": "attention.output.dense",
+    "mix_norm": "attention.output.LayerNorm",
+    "up": "intermediate.dense",
+    "down": "output.dense",
+    "down_norm": "output.LayerNorm",
+}
+_DISTILBERT_LAYER = {
+    "query": "attention.q_lin",
+    "key": "attention.k_lin",
+    "value": "attention.v_lin",
+    "mix": "attention.out_lin",
+    "mix_norm": "sa_layer_norm",
+    "up": "ffn.lin1",
+    "down": "ffn.lin2",
+    "down_norm": "output_layer_norm",
+}
+_FAMILIES = {
+    "bert": ("encoder.layer", _BERT_LAYER),
+    "roberta": ("encoder.layer", _BERT_LAYER),
+    "xlm-roberta": ("encoder.layer", _BERT_LAYER),
+    "distilbert": ("transformer.layer", _DISTILBERT_LAYER),
+}
+
+
+def load_pretrained(name: str) -> tuple[Encoder, Vocabulary, str, str]:
+    """The encoder, its vocabulary, and the name and revision to credit it by."""
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    import transformers
+    from transformers.utils import cached_file
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        _check_supported(name, config.to_dict())
+        source = transformers.AutoModel.from_pretrained(name, use_safetensors=True, dtype=torch.float32)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        revision = (
+            "local" if Path(name).is_dir() else Path(cached_file(name, "config.json") or "").parent.name
+        )
+    except (OSError, ValueError) as error:
+        raise GraderError(
+            f"Cannot load the encoder '{name}': {str(error).splitlines()[0]} Give --encoder a model's name on "
+            "huggingface.co, or a folder with config.json, tokenizer.json and model.safetensors."
+        ) from error
+    encoder = _convert(source)
+    vocabulary = Vocabulary(tokenizer.backend_tokenizer.to_str(), encoder.shape.window)
+    return encoder, vocabulary, Path(name).resolve().name if revision == "local" else name, revision
+
+
+def _check_supported(name: str, config: dict[str, object]) -> None:
+    standard = (
+        config.get("hidden_act", config.get("activation")) == "gelu"
+        and config.get("position_embedding_type", "absolute") == "absolute"
+    )
+    if config["model_type"] not in _FAMILIES or not standard:
+        raise GraderError(
+            f"The encoder '{name}' (type {config['model_type']}) cannot be exported. Choose one of type "
+            f"{', '.join(_FAMILIES)}, with GELU and absolute positions."
+        )
+
+
+def _convert(source: torch.nn.Module) -> Encoder:
+    config = source.config.to_dict()  # type: ignore[union-attr, operator]
+    theirs = source.state_dict()
+    prefix, parts = _FAMILIES[config["model_type"]]
+    # RoBERTa counts positions from just after its padding id.
+    first = config["pad_token_id"] + 1 if "roberta" in config["model_type"] else 0
+    positions = theirs["embeddings.position_embeddings.weight"][first:]
+    if (types := theirs.get("embeddings.token_type_embeddings.weight")) is not None:
+        positions = positions + types[0]
+    # Moving the mean word into the positions leaves their sum alone, and keeps the direction that all
+    # words share out of the bag of words.
+    words = theirs["embeddings.word_embeddings.weight"]
+    ours = {"words.weight": words - words.mean(0), "positions": positions + words.mean(0)}
+    layers = len(source.get_submodule(prefix))  # type: ignore[arg-type]
+    for kind in ("weight", "bias"):
+        ours[f"norm.{kind}"] = theirs[f"embeddings.LayerNorm.{kind}"]
+        for i in range(layers):
+            ours |= {f"layers.{i}.{a}.{kind}": theirs[f"{prefix}.{i}.{b}.{kind}"] for a, b in parts.items()}
+    encoder = Encoder(
+        EncoderShape(
+            vocabulary=words.shape[0],
+            width=words.shape[1],
+            heads=config.get("num_attention_heads") or config["n_heads"],
+            inner=len(ours["layers.0.up.bias"]),
+            layers=layers,
+            window=len(positions),
+            epsilon=config.get("layer_norm_eps", 1e-12),
+        )
+    )
+    encoder.load_state_dict(encoder.state_dict() | ours)
+    return encoder

@@ -1,0 +1,36 @@
+"""Picking references from graded answers, for the scores that have none."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from grader.clusters import typical
+from grader.questions import Question, Reference, digest, plain
+from grader.tokens import Floats, Ints
+
+_PER_SCORE = 4
+_ANSWERS_PER_REFERENCE = 3
+_MOST_CHARACTERS = 1000
+
+
+def pick_references(
+    question: Question, texts: list[str], levels: Ints, vectors: Floats
+) -> tuple[Reference, ...]:
+    """Up to four distinct, typical answers for each score that has graded answers but no reference."""
+    # A copy of a reference always gets its score, so a text that people scored differently will not do.
+    scores_of = defaultdict(set)
+    for reference in question.references:
+        scores_of[plain(reference.text)].add(reference.score)
+    for text, level in zip(texts, levels, strict=True):
+        scores_of[plain(text)].add(question.scores[level])
+    usable = np.array([len(scores_of[plain(text)]) == 1 and len(text) <= _MOST_CHARACTERS for text in texts])
+
+    picked = {}
+    for level, score in enumerate(question.scores):
+        rows = np.flatnonzero((levels == level) & usable)
+        if len(rows) and all(reference.score != score for reference in question.references):
+            count = int(np.clip(len(rows) // _ANSWERS_PER_REFERENCE, 1, _PER_SCORE))
+            for row in rows[typical(vectors[rows], count, np.random.default_rng(0))[0]]:
+                name = f"picked-{digest([question.id, plain(texts[row])])[:8]}"
+                picked[name] = Reference(name, score, texts[row].strip())
+    return tuple(picked.values())

@@ -1,0 +1,65 @@
+"""The starter's data: three public sets on a partial-credit scale, and the part of them that is held out."""
+
+import csv
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from grader.graded import Graded
+from grader.question_file import read_questions
+from grader.questions import Question, digest, plain
+
+SETS = ("beetle", "scientsbank", "saf")
+
+# The three-way label of beetle and scientsbank puts irrelevant answers with the partly correct ones.
+_CREDIT = {
+    "correct": 2,
+    "partially_correct_incomplete": 1,
+    "contradictory": 0,
+    "irrelevant": 0,
+    "non_domain": 0,
+}
+
+
+@dataclass(frozen=True)
+class Corpus:
+    questions: dict[str, Question]
+    training: Graded
+    held_out_rows: Graded
+    held_out_questions: Graded
+
+
+def part_of(question_id: str, response: str) -> str:
+    """Where a row of a training split belongs. The starter learns only from 'training'.
+
+    A fifth of the questions and a tenth of the other rows are held out, by a hash, so that equal texts
+    stay together and every later tuning or calibration can find the same rows.
+    """
+    if int(digest(question_id), 16) % 5 == 0:
+        return "held_out_questions"
+    return "held_out_rows" if int(digest([question_id, plain(response)]), 16) % 10 == 0 else "training"
+
+
+def read_split(data: Path, name: str, split: str) -> tuple[dict[str, Question], Graded]:
+    """One set's questions and rows, with question ids such as 'beetle/Q1'."""
+    bank = read_questions(data / name / "questions.yaml")
+    with (data / name / f"{split}.csv").open(encoding="utf-8", newline="") as file:
+        rows = [row for row in csv.DictReader(file) if row["response"].strip()]
+    graded = Graded.of(
+        [f"{name}/{row['question_id']}" for row in rows],
+        [row["response"] for row in rows],
+        [_CREDIT[row["label_5way"]] if "label_5way" in row else int(row["human_score"]) for row in rows],
+    )
+    return {f"{name}/{q.id}": replace(q, id=f"{name}/{q.id}") for q in bank.values()}, graded
+
+
+def read_corpus(data: Path) -> Corpus:
+    banks, splits = zip(*(read_split(data, name, "train") for name in SETS), strict=True)
+    graded = sum(splits[1:], splits[0])
+    ids = [question_id.partition("/")[2] for question_id in graded.question_ids]
+    parts = np.array([part_of(*row) for row in zip(ids, graded.texts, strict=True)])
+    return Corpus(
+        {question_id: question for bank in banks for question_id, question in bank.items()},
+        *(graded[parts == part] for part in ("training", "held_out_rows", "held_out_questions")),
+    )

@@ -1,0 +1,92 @@
+"""Rebuild the starter: python -m grader.models.recipe DATA
+
+DATA holds the folders beetle, scientsbank and saf, each with questions.yaml and train.csv.
+"""
+
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import torch
+import typer
+
+from grader.bundle import starter_path
+from grader.calibration import Calibration
+from grader.cli.train import stages
+from grader.export.bundling import write_bundle
+from grader.export.quantisation import measure_ranges
+from grader.graded import Graded
+from grader.legibility import fragmentation_limit, token_kinds
+from grader.manifest import replacing
+from grader.models.corpus import Corpus, read_corpus
+from grader.models.episodes import Episodes, trials
+from grader.training.asrrn import GraphShape
+from grader.training.checkpoint import Checkpoint
+from grader.training.loop import Schedule, fit
+from grader.training.model import Model
+from grader.training.pretrained import load_pretrained
+
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+SCHEDULE = Schedule(epochs=4, encoder_rate=4e-5)
+SEED = 0
+
+LIMITS = """\
+This is the starter. It knows no question, and grades from a question's references alone. It learnt from
+English answers about school science, electric circuits and computer networks, on a scale of no, partial and
+full credit. Each held-out question above counts twice: with its own references, and with three graded answers
+for each score beside them. In other subjects it is less accurate, and its confidence is too high. It compares
+meanings and does not reason, so it can miss a wrong number or a "not". Treat its scores as suggestions, and
+train on fifty grades for each question before relying on any."""
+
+CREDIT = """\
+The starter's weights, and weights trained from them, are under CC BY-SA 3.0
+(https://creativecommons.org/licenses/by-sa/3.0/). They derive from:
+
+- all-MiniLM-L6-v2, by the Sentence Transformers project (Apache-2.0).
+- The Beetle and SciEntsBank answers and their labels: Dzikovska et al. 2013, SemEval-2013 Task 7
+  (CC BY-SA 3.0). Credit was taken from the five-way labels: full for correct, partial for incomplete, and
+  none for the rest.
+- The Short Answer Feedback data set and its labels: Filighera et al. 2022 (its repository is under the MIT
+  licence)."""
+
+
+def as_checkpoint(model: Model, corpus: Corpus, revision: str) -> Checkpoint:
+    tokens = model.vocabulary.tokenise(list(corpus.training.texts))
+    measure_ranges(model, tokens)
+    episodes = trials(corpus.questions, corpus.held_out_questions)
+    held_out = sum((episode.answers for episode in episodes), Graded.of([], [], []))
+    return Checkpoint(
+        model=model,
+        questions={},
+        learnt={},
+        held_out=held_out,
+        corrections=np.zeros((len(held_out), 3)),
+        trial_questions={episode.question.id: episode.question for episode in episodes},
+        new_questions=Calibration(1, {}),
+        seen=frozenset(),
+        fragmentation_limit=fragmentation_limit(tokens, token_kinds(model.vocabulary)),
+        origin={
+            "encoder": ENCODER,
+            "revision": revision,
+            "method": "episodic",
+            "answers": len(corpus.training),
+            "questions": len(corpus.training.by_question()),
+            "seed": SEED,
+            "limits": LIMITS,
+            "credit": CREDIT,
+        },
+    )
+
+
+def main(data: Path, output: Annotated[Path | None, typer.Option("--output", "-o")] = None) -> None:
+    corpus = read_corpus(data)
+    with replacing(output or starter_path()) as folder, stages() as progress:
+        torch.manual_seed(SEED)
+        encoder, vocabulary, _, revision = load_pretrained(ENCODER)
+        model = Model(encoder, GraphShape(), vocabulary)
+        fit(model, Episodes(model, corpus, SEED), SCHEDULE, progress)
+        write_bundle(as_checkpoint(model, corpus, revision), folder, "int8")
+
+
+if __name__ == "__main__":
+    typer.run(main)
