@@ -45,7 +45,7 @@ from grader.tables.sheet import (
     is_filled,
     table_sheet,
 )
-from grader.tables.text import squash
+from grader.tables.text import parse_number, squash
 
 CHUNK_ROWS = 8192
 LONG = "a row per answer"
@@ -131,7 +131,9 @@ def open_responses(
     def is_header(row: Sequence[str]) -> bool:
         if filled(row) < 2:
             return False
-        known = sum(map(matcher.knows, row)) + bool(named_like(row, STUDENT_NAMES))
+        # Bare numbers prove nothing: a row of answers has them too.
+        known = sum(matcher.knows(cell) for cell in row if parse_number(cell) is None)
+        known += len(named_like(row, [*STUDENT_NAMES, "questionid", "response", "humanscore"]))
         return known > 1 or _is_long(row, options) or recognise(row) is not None
 
     with open_sheet(path, is_header, chunk_rows, sheet=options.sheet, group=group) as sheet:

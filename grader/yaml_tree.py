@@ -49,7 +49,8 @@ def read_tree(path: Path) -> Node:
         marks = [str(mark.line + 1) for mark in (error.context_mark, error.problem_mark) if mark]
         raise GraderError(
             f"{path}, line {' to '.join(dict.fromkeys(marks))}: not valid YAML ({error.problem}). "
-            "Indent with spaces, and put quotes around a text that has ': ' in it or starts with a symbol."
+            "Use plain spaces, not tabs or no-break ones, and put quotes around a text that has ': ' in it "
+            "or starts with a symbol."
         ) from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, text.find(chr(max(error.character, 0)))) + 1

@@ -89,11 +89,12 @@ def _canvas_classic(header: Sequence[str]) -> list[Slot]:
         (at, re.fullmatch(r"(\d+): ?(.*)", name.strip(), re.DOTALL), header[at + 1])
         for at, name in enumerate(header[:-1])
     )
-    return [
+    slots: list[Slot] = [
         {"response": at, "key": match[1], "text": match[2], "earned": at + 1, "possible": points}
         for at, match, points in pairs
-        if match and parse_number(points) is not None
+        if match
     ]
+    return slots if any(parse_number(str(slot["possible"])) is not None for slot in slots) else []
 
 
 def _canvas_classic_attempt(header: Sequence[str]) -> list[int]:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from grader.matching import Matcher, split_header, wording
-from grader.platforms.catalogue import Platform, Slot
+from grader.platforms.catalogue import ANY_SHEET, Platform, Slot
 from grader.platforms.markup import without_html
 from grader.questions import digest, plain
 from grader.tables.sheet import as_text, flags, is_filled
@@ -112,13 +112,22 @@ def identify(items: Sequence[Item], matcher: Matcher) -> Iterator[tuple[Item, st
         stable = item.platform.stable_ids
         moves = len(texts[item.key]) > 1 and not stable
         key = "" if moves or (item.other_kind and not stable) else item.key
-        if found := matcher.item(key, item.text, stable=stable):
+        found = matcher.item(key, item.text, stable=stable)
+        if found and not _holds_ids(item, matcher):
             yield item, found, True
             continue
         own = split_header(item.key)[0]
         if moves or not own or len(own) > 24 or own in matcher.questions:
             own = f"q-{digest(wording(item.text))[:6]}"
         yield item, own, False
+
+
+def _holds_ids(item: Item, matcher: Matcher) -> bool:
+    """Whether this is the question column of a file that has lost its header."""
+    if item.platform is not ANY_SHEET or not len(item.rows):
+        return False
+    cells = item.responses.unique().to_pylist()
+    return all(cell in matcher.questions for cell in cells) and (item.key in cells or len(cells) > 1)
 
 
 def needs_a_reader(item: Item, *, drafting: bool) -> bool:
@@ -135,10 +144,13 @@ def needs_a_reader(item: Item, *, drafting: bool) -> bool:
     answers = item.responses.filter(answered)
     words = pc.mean(pc.count_substring(pc.utf8_trim_whitespace(answers), " ")).as_py()
     words = 0 if words is None else words + 1
+    repeated = len(answers) >= 8 and len(answers.unique()) <= min(8, len(answers) // 2)
     earned = item.earned[answered]
-    if (earned > 0).any() and not np.isnan(earned).any() and not (drafting and words >= 4):
+    # An essay that nobody has read yet can show 0 points, like a wrong choice.
+    essay = words >= 4 and not repeated and (drafting or (earned == 0).any())
+    if (earned > 0).any() and not np.isnan(earned).any() and not essay:
         return False
-    few_choices = words < 4 and len(answers) >= 8 and len(answers.unique()) <= min(6, len(answers) // 2)
+    few_choices = words < 4 and repeated
     if not item.platform.form:
         return not few_choices
     label = plain((item.text or item.key).replace("_", " "))

@@ -94,7 +94,7 @@ def _dialect(file: TextIO, is_header: HeaderTest) -> tuple[str, bool]:
         widths = Counter(len(row) for row in head[at:] if filled(row))
         file.seek(0)
         as_typed = next(islice(csv.reader(file, delimiter=separator), at, None), [])
-        padded = len(as_typed) > 1 and all(cell.startswith(" ") for cell in as_typed[1:])
+        padded = 2 * sum(cell.startswith(" ") for cell in as_typed) >= max(len(as_typed), 2)
         padded = padded and not as_typed[0].startswith(" ")
         width = len(head[at])
         return is_header(head[at]), widths[width] * (width > 1), width, separator, padded

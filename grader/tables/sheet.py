@@ -96,6 +96,8 @@ def grid_sheet(
     header = head[at]
     header = header[: max(i for i, cell in enumerate(header) if cell.strip()) + 1]
     width = len(header)
+    if any("\0" in cell for cell in header):
+        raise GraderError(f"{name} is not a table in a known format or encoding. Save it as UTF-8 CSV.")
     check_width(name, width)
 
     def chunks() -> Iterator[Chunk]:

@@ -9,7 +9,7 @@ from typing import TextIO
 
 from grader.errors import GraderError
 
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 
 
@@ -31,13 +31,11 @@ def open_text(path: Path) -> TextIO:
     """Open a text file in its own encoding, with its line ends untouched."""
     from charset_normalizer import from_bytes
 
-    # Answers are full of symbols, so no reading is dropped for looking messy.
-    match = from_bytes(
-        _sample(path), cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    ).best()
-    return path.open(
-        encoding=match.encoding if match and match.encoding != "utf_8" else "utf-8-sig", newline=""
-    )
+    # Answers are full of symbols, so how tidy a reading looks says nothing. The first that fits wins.
+    fits = from_bytes(_sample(path), cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    names = (name for fit in fits for name in fit.could_be_from_charset)
+    encoding = min(names, key=ENCODINGS.index, default="utf_8")
+    return path.open(encoding=encoding.replace("utf_8", "utf_8_sig"), newline="")
 
 
 def _sample(path: Path) -> bytes:

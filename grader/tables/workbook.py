@@ -41,7 +41,7 @@ def open_workbook(path: Path, is_header: HeaderTest, chunk_rows: int, wanted: st
             if not names:
                 listed = ", ".join(map(brief, book.sheet_names))
                 raise GraderError(f"{path} has no such sheet. Give --sheet one of {listed}.")
-            sheets = [book.get_sheet_by_name(name) for name in names]
+            sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     except (calamine.CalamineError, zipfile.BadZipFile):
         raise GraderError(
             f"{path} is not a whole workbook, or has a password. Save it again as .xlsx with no password."
