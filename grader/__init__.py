@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from grader.export.bundling import export_bundle
     from grader.question_file import read_questions
     from grader.responses import read_responses
+    from grader.sampling import sample
     from grader.scorer import Scorer
     from grader.scoring import score_file, score_table
     from grader.training.job import train
@@ -21,6 +22,7 @@ __all__ = [
     "export_bundle",
     "read_questions",
     "read_responses",
+    "sample",
     "score_file",
     "score_table",
     "train",
@@ -33,6 +35,7 @@ _HOMES = {
     "export_bundle": "export.bundling",
     "read_questions": "question_file",
     "read_responses": "responses",
+    "sample": "sampling",
     "score_file": "scoring",
     "score_table": "scoring",
     "train": "training.job",

@@ -7,6 +7,7 @@ import numpy as np
 
 from grader.bundle import Bundle, evidence_key
 from grader.calibration import known_thresholds, new_question_threshold, probabilities
+from grader.learnt import Learnt
 from grader.outcomes import Reason
 from grader.prediction import Prediction
 from grader.questions import Question, plain
@@ -67,7 +68,8 @@ def decide(
     prediction: Prediction,
     policy: Policy,
     human_scores: Floats,
-    text_of: Callable[[int], str],
+    texts: list[str],
+    learnt: Learnt | None,
     doubts: dict[Reason, Flags],
 ) -> np.ndarray:
     """Decide the prediction's rows. `human_scores` is NaN where no person has graded."""
@@ -78,10 +80,14 @@ def decide(
     reference_scores = np.array([reference.score for reference in question.references])
 
     # A person has already given these texts their score: a grader, or the author of the reference.
-    copied = _copies(prediction, text_of)
-    score[copied != NONE] = reference_scores[copied[copied != NONE]]
-    score = np.where(np.isnan(human_scores), score, human_scores)
-    confidence[(copied != NONE) | ~np.isnan(human_scores)] = 1
+    given = np.full(len(texts), np.nan)
+    if learnt:
+        earlier = learnt.earlier_levels(texts)
+        given[earlier >= 0] = np.array(question.scores)[earlier[earlier >= 0]]
+    copied = _copies(prediction, texts)
+    given[copied != NONE] = reference_scores[copied[copied != NONE]]
+    given = np.where(np.isnan(human_scores), given, human_scores)
+    score, confidence = np.where(np.isnan(given), (score, confidence), (given, np.ones(len(given))))
     decided["score"], decided["confidence"] = score, confidence.round(4)
     decided["novelty"] = prediction.novelty
 
@@ -102,12 +108,12 @@ def decide(
     return decided
 
 
-def _copies(prediction: Prediction, text_of: Callable[[int], str]) -> Ints:
+def _copies(prediction: Prediction, texts: list[str]) -> Ints:
     """For each answer, the reference that it repeats but for letter case and spacing, or NONE."""
     references = prediction.question.references
     copied = np.full(len(prediction.rows), NONE)
     for place in np.flatnonzero((prediction.similarity > 0.9).any(1)):
-        text = text_of(prediction.rows[place])
+        text = texts[place]
         near = np.flatnonzero(prediction.similarity[place] > 0.9).tolist()
         # Letter case decides where references differ in nothing else, as "CO" and "Co" do.
         same = [i for i in near if references[i].text.split() == text.split()]

@@ -7,17 +7,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from grader.questions import digest, plain
 from grader.tokens import Flags, Ints
+
+SAMPLED = "sampled"
+"""The column in which `sample` says why it chose an answer: RANDOM or VARIED."""
+
+RANDOM, VARIED = "random", "varied"
 
 
 @dataclass(frozen=True)
 class Graded:
-    """One entry per answer. `levels` are places on the question's scale. An unknown student is ''."""
+    """One entry per answer. `levels` are places on the question's scale.
+
+    `students` is '' where unknown, and `sampled` is how `sample` came to choose the answer, if it did.
+    """
 
     question_ids: NDArray[Any]
     texts: NDArray[Any]
     levels: Ints
     students: NDArray[Any]
+    sampled: NDArray[Any]
 
     @classmethod
     def of(
@@ -25,15 +35,14 @@ class Graded:
         question_ids: Sequence[str],
         texts: Sequence[str],
         levels: Sequence[int],
-        students: Sequence[str] | None = None,
+        students: Sequence[str] = (),
+        sampled: Sequence[str] = (),
     ) -> "Graded":
-        students = [""] * len(texts) if students is None else students
-        return cls(
-            np.array(question_ids, object),
-            np.array(texts, object),
-            np.array(levels, int),
-            np.array(students, object),
+        blank = [""] * len(texts)
+        ids, answers, *rest = (
+            np.array(c, object) for c in (question_ids, texts, students or blank, sampled or blank)
         )
+        return cls(ids, answers, np.array(levels, int), *rest)
 
     def __len__(self) -> int:
         return len(self.levels)
@@ -49,3 +58,7 @@ class Graded:
         for row, question_id in enumerate(self.question_ids):
             rows.setdefault(question_id, []).append(row)
         return {question_id: np.array(numbers) for question_id, numbers in rows.items()}
+
+    def hashes(self) -> list[str]:
+        """A name for each answer that is the same for equal texts, and does not reveal them."""
+        return [digest([q, plain(text)]) for q, text in zip(self.question_ids, self.texts, strict=True)]

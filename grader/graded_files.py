@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from grader.columns import DEFAULTS, ReadOptions
 from grader.errors import GraderError
-from grader.graded import Graded
+from grader.graded import SAMPLED, Graded
 from grader.questions import QuestionBank
 from grader.responses import as_responses, read_responses
 
@@ -40,12 +40,12 @@ def read_graded(
     Where several files grade the same student's same answer, the last file's grade stands.
     """
     left_out: Counter[str] = Counter()
-    kept: dict[tuple[object, str, str], list[tuple[str, str, int, str]]] = {}
+    kept: dict[tuple[object, str, str], list[tuple[str, str, int, str, str]]] = {}
     for source in sources:
         table = answers_in(source, questions, columns)
-        found: dict[tuple[object, str, str], list[tuple[str, str, int, str]]] = {}
-        names = ("question_id", "response", "human_score", "student_id", "response_id")
-        for question, text, score, student, row_id in zip(
+        found: dict[tuple[object, str, str], list[tuple[str, str, int, str, str]]] = {}
+        names = ("question_id", "response", "human_score", "student_id", "response_id", SAMPLED)
+        for question, text, score, student, row_id, how in zip(
             *(cells(table, name) for name in names), strict=True
         ):
             if score is None:
@@ -55,7 +55,7 @@ def read_graded(
             elif not text.strip():
                 left_out["blank"] += 1
             else:
-                row = question, text, questions[question].scores.index(score), student or ""
+                row = question, text, questions[question].scores.index(score), student or "", how or ""
                 found.setdefault((str(student or row_id), question, text.strip()), []).append(row)
         left_out["graded again in a later file"] += sum(len(kept[key]) for key in found.keys() & kept.keys())
         kept |= found

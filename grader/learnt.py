@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,14 @@ import pyarrow as pa
 from grader.questions import Question, Reference
 from grader.tokens import Floats, Ints, Tokens
 
+UNSEEN, DISPUTED = -1, -2
+
 _HASH_BITS = 22
 _MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F], np.uint64)
 
 
 def ngrams(tokens: Tokens) -> tuple[Ints, Ints]:
-    """Each text's distinct tokens and pairs of tokens, hashed: the texts' numbers, ascending, and the hashes."""
+    """Each text's distinct tokens and token pairs: the texts' numbers, ascending, and the hashes."""
     rows, ids = tokens.rows, tokens.ids.astype(np.uint64) + np.uint64(1)
     within = rows[1:] == rows[:-1]
     single = ids * _MIXERS[0]
@@ -34,6 +37,17 @@ def tf_idf(tokens: Tokens, known: Ints, idf: Floats) -> tuple[Ints, Ints, Floats
     rows, columns = rows[found], columns[found]
     values = idf[columns].astype(np.float64)
     return rows, columns, values / np.sqrt(np.bincount(rows, values * values))[rows]
+
+
+def vector_prior(size: int) -> Floats:
+    """The standard deviation expected of a question's weight on each entry of the encoder's vector."""
+    # The last entry, how much the answer says, tells more than any other.
+    return np.append(np.full(size - 1, 2 / np.sqrt(size)), 6)
+
+
+def _hashes(texts: Iterable[str]) -> Ints:
+    digests = (blake2b(" ".join(text.split()).encode(), digest_size=8).digest() for text in texts)
+    return np.frombuffer(b"".join(digests), "<i8")
 
 
 def _dots(vectors: Floats, weights: Floats) -> Floats:
@@ -55,14 +69,29 @@ class Learnt:
     usual_distance: float
     distance_spread: float
     picked: tuple[Reference, ...]
+    graded: Ints  # [G], the ascending hashes of the answers that people graded
+    graded_levels: Ints  # [G], DISPUTED where they gave one text different scores
 
     @classmethod
     def linear(cls, weights: Floats, bias: Floats) -> "Learnt":
         """A term over the encoder's vector alone."""
-        none = np.zeros((len(bias), 0), np.float32)
-        return cls(
-            1, weights, bias, np.zeros(0, np.int32), none[0], none, np.zeros_like(weights[0]), 0, 1, ()
-        )
+        no_floats, no_ints = np.zeros((len(bias), 0), np.float32), np.zeros(0, np.int32)
+        centre = np.zeros_like(weights[0])
+        return cls(1, weights, bias, no_ints, no_floats[0], no_floats, centre, 0, 1, (), no_ints, no_ints)
+
+    def remembering(self, texts: Iterable[str], levels: Ints) -> "Learnt":
+        """With people's grades kept by hash, so that the model never overrules one."""
+        agreed: dict[int, int] = {}
+        for key, level in zip(_hashes(texts).tolist(), levels.tolist(), strict=True):
+            agreed[key] = level if agreed.get(key, level) == level else DISPUTED
+        keys, kept = np.array(sorted(agreed.items()), np.int64).T
+        return replace(self, graded=keys, graded_levels=kept)
+
+    def earlier_levels(self, texts: Iterable[str]) -> Ints:
+        """The level that people gave to each very text in training, or UNSEEN, or DISPUTED."""
+        keys = _hashes(texts)
+        places = np.minimum(np.searchsorted(self.graded, keys), len(self.graded) - 1)
+        return np.where(self.graded[places] == keys, self.graded_levels[places], UNSEEN)
 
     def logits(self, graph_logits: Floats, vectors: Floats, tokens: Tokens) -> Floats:
         rows, columns, values = tf_idf(tokens, self.ngrams, self.idf)
@@ -102,6 +131,8 @@ _SCHEMA = pa.schema(
         "usual_distance": pa.float64(),
         "distance_spread": pa.float64(),
         "picked": pa.list_(_REFERENCE),
+        "graded": pa.list_(pa.int64()),
+        "graded_levels": pa.list_(pa.int16()),
     }
 )
 
@@ -135,7 +166,7 @@ def load_learnt(data: bytes) -> dict[str, Learnt]:
     for row in range(table.num_rows):
         cells = {
             name: column[row].values.to_numpy()
-            if column.type in (_FLOATS, pa.list_(pa.int32()))
+            if pa.types.is_list(column.type) and name != "picked"
             else column[row].as_py()
             for name, column in zip(table.column_names, table.columns, strict=True)
         }

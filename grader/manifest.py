@@ -84,7 +84,12 @@ def _strangers(folder: Path) -> list[str]:
     for path in sorted(folder.iterdir()):
         if path.name == CHECKPOINT_FOLDER and path.is_dir():
             found += [f"{path.name}/{name}" for name in _strangers(path)]
-        elif (path.suffix == ".yaml" and _hash(path) != files.get(path.name)) or path.name not in (*files, MANIFEST, "README.md", ".DS_Store"):
+        elif (path.suffix == ".yaml" and _hash(path) != files.get(path.name)) or path.name not in (
+            *files,
+            MANIFEST,
+            "README.md",
+            ".DS_Store",
+        ):
             found.append(path.name)
     return found
 

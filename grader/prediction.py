@@ -8,10 +8,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from grader.graded import Graded
-from grader.learnt import Learnt
+from grader.learnt import UNSEEN, Learnt
 from grader.nodes import QuestionNodes, question_nodes
 from grader.questions import Question, QuestionBank
-from grader.tokens import Floats, Ints, Tokens, Vocabulary, rows_by_value
+from grader.tokens import Flags, Floats, Ints, Tokens, Vocabulary, rows_by_value
 
 
 class Network(Protocol):
@@ -72,6 +72,11 @@ class Predictor:
         for p in self.predict(numbers, tokens, self.network.encode(tokens) if vectors is None else vectors):
             logits[p.rows, : p.logits.shape[1]] = p.logits
         return logits
+
+    def seen(self, question_id: str, texts: Sequence[str]) -> Flags:
+        """Which of these answers to a question the model was trained on."""
+        learnt = self.learnt.get(question_id)
+        return learnt.earlier_levels(texts) != UNSEEN if learnt else np.zeros(len(texts), bool)
 
     def _hold(self, numbers: Iterable[int]) -> None:
         with self._lock:

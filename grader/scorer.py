@@ -143,7 +143,8 @@ class Scorer:
                 prediction,
                 self._policy(prediction.question),
                 human[rows],
-                lambda row: texts[int(row)].as_py(),
+                texts.take(rows).to_pylist(),
+                self.predictor.learnt.get(prediction.question.id),
                 {reason: flagged[rows] for reason, flagged in doubts.items()},
             )
         return decided

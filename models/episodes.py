@@ -2,9 +2,11 @@
 
 import re
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from grader.calibration import fitted_loss
@@ -12,7 +14,7 @@ from grader.graded import Graded
 from grader.models.corpus import Corpus
 from grader.nodes import question_nodes
 from grader.questions import Question, Reference, plain
-from grader.tokens import Floats, Ints
+from grader.tokens import Flags, Floats, Ints
 from grader.training.losses import objective
 from grader.training.model import Model
 
@@ -20,6 +22,12 @@ _ANSWERS = 16
 _VIEWS = 4
 _MOST_OWN_REFERENCES = 4
 _MOST_WORDS = 100
+_MOST_LEVELS = 6
+_OTHER_TEACHERS = 0.5
+_MOST_NEGATED_WORDS = 25
+_WORD = re.compile(r"\w+")
+_NEGATION = re.compile(r" not\b")
+_AUXILIARY = re.compile(r"\b(is|are|was|were|will|would|can|could|does|do|did|should)\b")
 _SENTENCE_END = re.compile(r"(?<=[.?!])\s+")
 
 
@@ -51,16 +59,16 @@ class Episodes:
         return [episodes[i] for i in self.random.permutation(len(episodes))]
 
     def loss(self, batch: Episode, *, warm: bool) -> Tensor:
-        """Each answer is graded several times, with another choice of references each time."""
+        """Each answer is graded several times, with other references and on another scale each time."""
         model, random = self.model, self.random
         context, prompt = self._context_and_prompt(batch.question)
         own = [r.text for r in batch.question.references]
         own = list(random.permutation(np.array(own, object))[:_MOST_OWN_REFERENCES])
-        # The sets have few answers that only sound relevant, so add the prompt or another question's answer.
-        strangers = self.corpus.training.texts[self.corpus.training.question_ids != batch.question.id]
-        decoy = prompt if random.random() < 0.4 else random.choice(strangers)
-        texts = [*own, *batch.answers.texts, decoy]
-        levels = np.array([2] * len(own) + [*batch.answers.levels, 0])
+        texts = [*own, *batch.answers.texts]
+        levels = np.array([2] * len(own) + [*batch.answers.levels])
+        genuine = len(texts)
+        texts += self._decoys(batch.question, prompt, np.array(texts, object)[levels == 2])
+        levels = np.pad(levels, (0, len(texts) - genuine))
 
         clipped = [" ".join(text.split()[:_MOST_WORDS]) for text in (*texts, prompt, context)]
         with model.mixed_precision():
@@ -69,12 +77,12 @@ class Episodes:
 
         rows = np.tile(np.arange(len(own), len(texts)), _VIEWS)
         same = np.unique([plain(text) for text in texts], return_inverse=True)[1]
-        chosen = np.array([self._references(levels, len(own), same != same[row]) for row in rows])
-        # On a scale of two levels, only a correct answer earns the point.
-        two_levels = (random.random(len(rows)) < 0.2)[:, None]
-        graded_as = np.where(two_levels, levels // 2, levels)
-        membership = model.tensor(np.eye(3, dtype=np.float32)[graded_as] * chosen[..., None])
-        scale = model.tensor(np.where(two_levels, [0, 1, 0], [0, 0.5, 1]).astype(np.float32))
+        usable = np.arange(len(texts)) < genuine
+        merit = _merit(texts, levels, own, random)
+        views = [self._view(merit, len(own), usable & (same != same[row])) for row in rows]
+        graded_as, chosen, scales = (np.array(part) for part in zip(*views, strict=True))
+        membership = model.tensor(np.eye(_MOST_LEVELS, dtype=np.float32)[graded_as] * chosen[..., None])
+        scale = model.tensor(scales.astype(np.float32))
         truth = model.tensor(graded_as[np.arange(len(rows)), rows])
         answers = candidates[model.tensor(rows)]
         logits, similarity = model.graph(
@@ -82,24 +90,47 @@ class Episodes:
         )
         return objective(logits, similarity, membership, scale, truth, warm=warm)
 
+    def _decoys(self, question: Question, prompt: str, correct: NDArray[Any]) -> list[str]:
+        """Wrong answers that sound right, which the sets have few of."""
+        training, random = self.corpus.training, self.random
+        strangers = training.texts[training.question_ids != question.id]
+        decoys = [prompt if random.random() < 0.4 else random.choice(strangers)]
+        text = random.choice(correct)
+        if len(text.split()) <= _MOST_NEGATED_WORDS and random.random() < 0.6:
+            negated, changes = _NEGATION.subn("", text, count=1)
+            if not changes:
+                negated, changes = _AUXILIARY.subn(r"\g<0> not", text, count=1)
+            decoys += [negated] * changes
+        return decoys
+
+    def _view(self, merit: Floats, own: int, allowed: Flags) -> tuple[Ints, Flags, Floats]:
+        """One teacher's set-up: each text's level, which texts are references, and the padded scale.
+
+        Teachers differ in how fine their scale is. Those who give references for every level also differ
+        in how strict they are, so that the graph learns to follow the references and not its own taste.
+        """
+        random = self.random
+        kind = random.choice(["own", "correct", "all"], p=[0.3, 0.1, 0.6])
+        size = random.choice([2, 3, 4, 5, 6], p=[0.15, 0.6, 0.11, 0.07, 0.07])
+        # The usual teacher gives the top to correct answers, nothing to wrong ones, and spreads the rest.
+        cuts = np.linspace(2, 1, size - 1)[::-1]
+        if kind == "all" and random.random() < _OTHER_TEACHERS:
+            cuts = np.sort(np.quantile(merit[own:], random.uniform(0.1, 0.9, size - 1)).clip(min=0.5))
+        levels = np.searchsorted(cuts, merit, side="right")
+
+        chosen = np.zeros(len(levels), bool)
+        chosen[:own] = kind == "own" or random.random() < 0.5
+        count = random.integers(1, 5)
+        for level in {"own": [], "correct": [size - 1], "all": range(size)}[kind]:
+            chosen[random.permutation(np.flatnonzero((levels == level) & allowed))[:count]] = True
+        chosen[0] |= not chosen[levels == size - 1].any()
+        return levels, chosen, np.pad(np.linspace(0, 1, size), (0, _MOST_LEVELS - size))
+
     def _context_and_prompt(self, question: Question) -> tuple[str, str]:
         """The sets have no contexts, so half the time a prompt's first sentences stand in for one."""
         sentences = _SENTENCE_END.split(question.question)
         cut = self.random.integers(len(sentences)) if self.random.random() < 0.5 else 0
         return " ".join(sentences[:cut]), " ".join(sentences[cut:])
-
-    def _references(self, levels: Ints, own: int, allowed: Ints) -> Ints:
-        """Which texts serve as references: the question's own, a few correct answers, or a few per level."""
-        chosen = np.zeros(len(levels), bool)
-        kind = self.random.choice(["own", "correct", "all"], p=[0.35, 0.1, 0.55])
-        chosen[:own] = kind == "own" or self.random.random() < 0.5
-        count = self.random.integers(1, 5)
-        for level in {"own": [], "correct": [2], "all": [0, 1, 2]}[kind]:
-            pool = np.flatnonzero((levels == level) & allowed)
-            chosen[self.random.permutation(pool[pool < len(levels) - 1])[:count]] = True
-        if not chosen[levels == 2].any():
-            chosen[0] = True
-        return chosen
 
     def validation_loss(self) -> float:
         logits, levels = zip(*self.trial_results(), strict=True)
@@ -119,6 +150,15 @@ class Episodes:
             )
             for trial, n in zip(self.trials, nodes, strict=True)
         ]
+
+
+def _merit(texts: list[str], levels: Ints, own: list[str], random: np.random.Generator) -> Floats:
+    """The level, plus a fraction that ranks its answers by how many of the references' words they use."""
+    expected = set(_WORD.findall(plain(" ".join(own))))
+    used = np.array([len(expected.intersection(_WORD.findall(plain(text)))) for text in texts])
+    used = np.where(np.arange(len(texts)) < len(own), np.inf, used + random.normal(0, 1, len(texts)))
+    alike = levels[:, None] == levels
+    return levels + ((alike & (used[:, None] > used)).sum(1) + 0.5) / alike.sum(1)
 
 
 def trials(questions: dict[str, Question], graded: Graded) -> list[Episode]:

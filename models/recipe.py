@@ -63,7 +63,6 @@ def as_checkpoint(model: Model, corpus: Corpus, revision: str) -> Checkpoint:
         corrections=np.zeros((len(held_out), 3)),
         trial_questions={episode.question.id: episode.question for episode in episodes},
         new_questions=Calibration(1, {}),
-        seen=frozenset(),
         fragmentation_limit=fragmentation_limit(tokens, token_kinds(model.vocabulary)),
         origin={
             "encoder": ENCODER,

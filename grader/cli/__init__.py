@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from grader.cli import gradebook, info, init, score, train
+from grader.cli import gradebook, info, init, sample, score, train
 from grader.cli.console import say
 from grader.errors import GraderError
 
@@ -15,7 +15,15 @@ app = typer.Typer(
     # Its tracebacks can show local variables, and so students' answers.
     pretty_exceptions_enable=False,
 )
-for command in (score.score, init.init, train.train, gradebook.gradebook, train.export, info.info):
+for command in (
+    score.score,
+    init.init,
+    sample.sample,
+    train.train,
+    gradebook.gradebook,
+    train.export,
+    info.info,
+):
     app.command()(command)
 
 

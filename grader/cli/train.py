@@ -25,6 +25,7 @@ class PrecisionChoice(StrEnum):
 
 Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write the model to.")]
 Precision = Annotated[PrecisionChoice, Option(help="int8 runs as fp16 on CUDA. fp32 is exact and slower.")]
+Seed = Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Seeds all that is random.")]
 _TUNING = "Fine-tuning"
 
 
@@ -35,7 +36,7 @@ def train(
     validation: Annotated[
         Path | None, Option(metavar="FILE", help="Graded answers to stop early and calibrate on.")
     ] = None,
-    seed: Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Seeds all that is random.")] = 0,
+    seed: Seed = 0,
     device: options.Device = options.DeviceChoice.AUTO,
     precision: Precision = PrecisionChoice.INT8,
     fine_tune: Annotated[

@@ -21,7 +21,6 @@ from grader.training.model import Model
 
 _HELD_OUT = "held-out.json"
 _TRIAL_QUESTIONS = "trial-questions.yaml"
-_SEEN = "seen.json"
 
 
 @dataclass(frozen=True)
@@ -38,8 +37,6 @@ class Checkpoint:
     """Questions that stay out of the bundle. Their held-out answers are the evidence on new questions."""
     new_questions: Calibration
     """The calibration for new questions, where there are no trial questions."""
-    seen: frozenset[str]
-    """Hashes of the answers that were learnt from, so that a later model is compared on others."""
     fragmentation_limit: float
     origin: Mapping[str, Any]
     """The base encoder, its revision and facts about the training, for the manifest and the card."""
@@ -69,13 +66,8 @@ def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
     columns = {"question_ids": held_out.question_ids, "texts": held_out.texts, "levels": held_out.levels}
     columns["corrections"] = checkpoint.corrections
     write_text(folder / _HELD_OUT, json.dumps({name: column.tolist() for name, column in columns.items()}))
-    write_text(folder / _SEEN, json.dumps(sorted(checkpoint.seen)))
     content = write_shared_files(checkpoint, folder) | {"new_questions": asdict(checkpoint.new_questions)}
     write_manifest(folder, "checkpoint", content)
-
-
-def load_seen(folder: Path) -> frozenset[str]:
-    return frozenset(json.loads((folder / _SEEN).read_bytes()))
 
 
 def load_checkpoint(folder: Path) -> Checkpoint:
@@ -91,7 +83,6 @@ def load_checkpoint(folder: Path) -> Checkpoint:
         corrections=np.array(held_out["corrections"]),
         trial_questions=read_questions(folder / _TRIAL_QUESTIONS),
         new_questions=as_calibration(manifest["new_questions"]),
-        seen=load_seen(folder),
         fragmentation_limit=manifest["fragmentation_limit"],
         origin=manifest["origin"],
     )

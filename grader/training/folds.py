@@ -1,15 +1,16 @@
 """Dividing graded answers so that no part gives another away."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from grader.graded import Graded
-from grader.questions import plain
 from grader.tokens import Ints
 
 
-def _first_alike(keys: list[object]) -> Ints:
+def _first_alike(keys: Sequence[object]) -> Ints:
     first: dict[object, int] = {}
     return np.array([first.setdefault(key, row) for row, key in enumerate(keys)])
 
@@ -20,9 +21,7 @@ def groups(graded: Graded) -> Ints:
     Common short answers can chain most of a class into one group. Then only equal texts stay together.
     """
     rows = np.arange(len(graded))
-    texts = _first_alike(
-        [(q, plain(text)) for q, text in zip(graded.question_ids, graded.texts, strict=True)]
-    )
+    texts = _first_alike(graded.hashes())
     students = _first_alike([student or row for row, student in enumerate(graded.students)])
     links = coo_array(
         (np.ones(2 * len(rows)), (np.tile(rows, 2), np.concatenate([texts, students]))), (len(rows),) * 2

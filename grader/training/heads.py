@@ -6,20 +6,24 @@ import numpy as np
 from scipy import optimize, sparse
 
 from grader.calibration import log_softmax
-from grader.learnt import Learnt, distances, ngrams, tf_idf
+from grader.learnt import Learnt, distances, ngrams, tf_idf, vector_prior
 from grader.tokens import Floats, Ints, Tokens
 
 _FEWEST_ANSWERS_WITH_NGRAM = 2
 """Wording that only one student used is not stored: it teaches little, and it is that student's."""
 
+_ORDER = 2
+"""Most of what raises one level's odds raises those of the levels above it still more. A weight that acts
+along the scale may be this much larger than one that acts on a single level."""
+
 
 @dataclass(frozen=True)
 class Prior:
-    """The standard deviation that each part's effect on a logit is expected to have."""
+    """The standard deviations expected of the weights. That of `vector` is a multiple of `vector_prior`."""
 
     vector: float
     wording: float
-    bias: float = 1.0
+    bias: float = 1.5
 
 
 def fit_head(
@@ -33,10 +37,9 @@ def fit_head(
     wording = sparse.csr_array((prior.wording * values, (rows, columns)), (len(levels), len(known)))
 
     centre = vectors.mean(0)
-    scale = prior.vector / np.sqrt(len(centre))
+    scale = prior.vector * vector_prior(len(centre))
     dense = np.column_stack([scale * (vectors - centre), np.full(len(levels), prior.bias)])
-    # Most of what raises one level's odds raises those of the levels above it still more.
-    coupling = np.column_stack([np.eye(len(credits)), 2 * credits - 1]).T
+    coupling = np.column_stack([np.eye(len(credits)), _ORDER * (2 * credits - 1)]).T
     targets = np.eye(len(credits))[levels]
 
     def split(flat: Floats) -> list[Floats]:

@@ -26,7 +26,7 @@ from grader.questions import QuestionBank
 from grader.training import methods
 from grader.training.asrrn import GraphShape
 from grader.training.checkpoint import Checkpoint, save_checkpoint
-from grader.training.comparison import Comparison, answer_hashes, compare
+from grader.training.comparison import Comparison, compare
 from grader.training.folds import folds
 from grader.training.loop import Progress
 from grader.training.model import Model
@@ -85,6 +85,7 @@ def train(
         raise GraderError("--encoder, --epochs and --steps apply to fine-tuning. Leave out --no-fine-tune.")
     if fine_tune is None:
         fine_tune = bool(encoder or epochs or steps) or len(training) >= FINE_TUNE_FROM
+    everything = training
     if validation is not None:
         held_out = _unseen(validation, training, bank, columns, left_out)
     else:
@@ -109,15 +110,18 @@ def train(
         limit = fragmentation_limit(
             model.vocabulary.tokenise(list(training.texts)), token_kinds(model.vocabulary)
         )
+        learnt = dict(lessons.learnt)
+        for key, rows in everything.by_question().items():
+            if (name := bank[key].fingerprint) in learnt:
+                learnt[name] = learnt[name].remembering(everything.texts[rows], everything.levels[rows])
         checkpoint = Checkpoint(
             model=model.cpu(),
             questions={q.id: q for q in Predictor(model, bank, lessons.learnt).questions},
-            learnt=lessons.learnt,
+            learnt=learnt,
             held_out=lessons.held_out,
             corrections=lessons.corrections,
             trial_questions={},
             new_questions=starter.new if starter and not fine_tune else _UNTESTED,
-            seen=frozenset(answer_hashes(training)),
             fragmentation_limit=limit,
             origin=origin
             | {
@@ -145,8 +149,8 @@ def _unseen(
 ) -> Graded:
     """The validation answers that are not also training answers, which would vouch for themselves."""
     graded, unused = read_graded([validation], bank, columns)
-    seen = set(answer_hashes(training))
-    unseen = graded[np.array([key not in seen for key in answer_hashes(graded)])]
+    seen = set(training.hashes())
+    unseen = graded[np.array([key not in seen for key in graded.hashes()])]
     left_out.update(
         unused + Counter({"of the validation file that are also trained on": len(graded) - len(unseen)})
     )

@@ -6,12 +6,12 @@ import numpy as np
 
 from grader.calibration import fitted_loss
 from grader.export.quantisation import measure_ranges
-from grader.graded import Graded
+from grader.graded import RANDOM, VARIED, Graded
 from grader.learnt import Learnt
 from grader.nodes import credits, question_nodes
 from grader.prediction import Predictor
 from grader.questions import Question, QuestionBank, Reference
-from grader.tokens import Floats
+from grader.tokens import Flags, Floats
 from grader.training.fine_tuning import BATCH, FineTuning
 from grader.training.folds import folds
 from grader.training.heads import Prior, fit_head, with_spread
@@ -20,9 +20,9 @@ from grader.training.model import Model
 from grader.training.references import pick_references
 
 _FOLDS = 5
-_FEW_GRADES = Prior(vector=3, wording=2)
+_FEW_GRADES = Prior(vector=1, wording=1)
 _GRAPH_WEIGHT = 0.7
-_WORDING_ALONE = Prior(vector=0, wording=3)
+_WORDING_ALONE = Prior(vector=0, wording=2)
 _WORDING_WEIGHTS = (0, 0.25, 0.5, 0.75, 1, 1.5)
 
 
@@ -155,7 +155,24 @@ def cross_fit(
             training[rows], vectors[rows]
         )
         corrections[rows] = _difference(unseen, final[rows])
-    return Lessons(learnt, training + validation, corrections)
+    right = (final + corrections[: len(training)]).argmax(1) == training.levels
+    fair = np.append(fair_share(training, right, np.random.default_rng(seed)), np.ones(len(validation), bool))
+    return Lessons(learnt, (training + validation)[fair], corrections[fair])
+
+
+def fair_share(graded: Graded, right: Flags, random: np.random.Generator) -> Flags:
+    """Which answers may serve as evidence, given which of them were scored right.
+
+    The answers that `sample` picked for their variety may be easier than a class's answers are. Where the
+    model did better on them than on the random ones, successes are set aside until it did not.
+    """
+    varied, by_chance = graded.sampled == VARIED, graded.sampled == RANDOM
+    fair = np.ones(len(graded), bool)
+    if misses := (by_chance & ~right).sum():
+        odds = (by_chance & right).sum() / misses
+        allowed = int(odds * (varied & ~right).sum())
+        fair[random.permutation(np.flatnonzero(varied & right))[allowed:]] = False
+    return fair
 
 
 def _difference(logits: Floats, others: Floats) -> Floats:
