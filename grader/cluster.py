@@ -112,6 +112,7 @@ def _tasks(jobs: Sequence[Job], engine: Engine) -> list[Task]:
     fingerprint = cache(lambda path: bank_fingerprint(read_questions(path)))
     tasks = []
     for job in jobs:
+        known: str | None
         job = replace(job, source=job.source.absolute(), output=job.output.absolute())
         if isinstance(job.questions, Path):
             known, job = fingerprint(job.questions), replace(job, questions=job.questions.absolute())
@@ -122,9 +123,14 @@ def _tasks(jobs: Sequence[Job], engine: Engine) -> list[Task]:
 
 
 def _connect(address: str) -> Client:
+    # Made in two steps so that it can be closed: a Client that failed to start hangs and then prints a
+    # traceback if it is left for the interpreter's exit.
+    client = Client.__new__(Client)
     try:
-        client = Client(address, set_as_default=False)
+        Client.__init__(client, address, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
+        with suppress(Exception):
+            client.close()
         raise GraderError(
             f"Cannot reach a Dask scheduler at {address} ({error}). Check the address, and the TLS settings."
         ) from None

@@ -14,6 +14,7 @@ from grader.pipeline import Progress, graded
 from grader.questions import QuestionBank
 from grader.run_record import record_path
 from grader.scoring import STANDARD_OUTPUT, Job, find_questions, run, scored_name, stamp, up_to_date
+from grader.stray_edits import EDITED_MARK
 from grader.summary import Summary, combine
 from grader.tables.formats import READABLE
 
@@ -114,7 +115,11 @@ def _is_input(path: Path, relative: Path) -> bool:
     hidden = any(
         part.startswith((".", "~$", "__MACOSX", "_temporary", "_delta_log")) for part in relative.parts
     )
-    ours = path.stem.endswith(".scored") or path.name.endswith(UNMATCHED_SUFFIX) or record_path(path).exists()
+    ours = (
+        path.stem.endswith(".scored")
+        or any(mark in path.name for mark in (UNMATCHED_SUFFIX, EDITED_MARK))
+        or record_path(path).exists()
+    )
     return path.suffix.lower() in READABLE and not hidden and not ours and path.is_file()
 
 

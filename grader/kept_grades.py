@@ -25,8 +25,12 @@ _IDENTITY = ("response_id", "student_id", "attempt")
 
 
 def _loose(column: pa.ChunkedArray) -> pa.Array:
-    """A cell without what a spreadsheet changes on saving: outer spaces, line ends, zeros around a number."""
+    """A cell without what saving can change: line ends, kinds of space and accent, zeros around a number."""
     text = pc.replace_substring(pc.utf8_trim_whitespace(as_text(column)), "\r", "")
+    foreign = pc.invert(pc.string_is_ascii(text))
+    if foreign.true_count:
+        same = pc.replace_substring(pc.utf8_normalize(text.filter(foreign), "NFD"), "\N{NO-BREAK SPACE}", " ")
+        text = pc.replace_with_mask(text, foreign, same)
     numbers = pc.match_substring_regex(text, r"^\d+([.,]\d+)?$")
     if not numbers.true_count:
         return text

@@ -4,7 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from grader.errors import GraderError
 from grader.questions import Question, QuestionBank, plain
@@ -52,18 +52,21 @@ class Matcher:
         return self._only(found, value) or value
 
     def knows(self, header: str) -> bool:
-        key, text = split_header(header)
-        return bool(self._by_key(key) or wording(text) in self._texts or wording(header) in self._texts)
+        return bool(self._by_key(split_header(header)[0]) or self.worded(header))
 
-    def item(self, key: str, text: str, *, stable: bool) -> str | None:
+    def worded(self, text: str) -> list[str]:
+        """The questions with this text, which may have a number before it."""
+        return self._texts.get(wording(text)) or self._texts.get(wording(split_header(text)[1]), [])
+
+    def item(self, key: str, text: str, *, stable: bool, taken: Collection[str]) -> str | None:
         """The question that an export calls `key` and words as `text`.
 
-        A key that is not `stable` is a place in the quiz, which next week holds another question.
+        A key that is not `stable` is a place in the quiz, which next week holds another question. It
+        cannot claim a question that is `taken`, which another item has by its text.
         """
-        by_text = self._texts.get(wording(text), [])
+        by_text = self.worded(text)
         if key == text:
             key, text = split_header(key)
-            by_text = by_text or self._texts.get(wording(text), [])
         by_key = self._by_key(key)
         if both := [question for question in by_text if question in by_key]:
             return self._only(both, key)
@@ -71,6 +74,8 @@ class Matcher:
             return self._only(by_text + by_key if stable else by_text, text)
         found = self._only(by_key, key)
         if found and text and not stable and not _alike(text, self.questions[found]):
+            if found in taken:
+                return None
             raise GraderError(
                 f"{self._name}: question {brief(key)} reads {brief(text)}, but question {brief(found)} of "
                 "the question file reads otherwise. If they are one question, copy the export's text into "

@@ -23,6 +23,10 @@ Progress = Callable[[int, int], None]
 
 Grading = Callable[[Iterable[Batch]], Iterator[tuple[Batch, pa.Table]]]
 
+# What is left of an answer such as "- it needs light" once a spreadsheet has run it as a formula.
+_SHEET_ERROR = r"^#([A-Z/0]{3,8}[?!]|N/A)$"
+_DOUBTS = [Reason.LOW_CONFIDENCE.value, Reason.NO_EVIDENCE.value]
+
 
 def grade_batch(batch: Batch, scorer: "Scorer", advance: Callable[[int], None] | None = None) -> pa.Table:
     """A row of grades for each row of the batch."""
@@ -31,7 +35,9 @@ def grade_batch(batch: Batch, scorer: "Scorer", advance: Callable[[int], None] |
     grades = scorer.grade(
         as_text(asked["question_id"]), responses, asked["human_score"].combine_chunks(), advance
     )
-    unseen = pc.and_(pc.match_substring(responses, PICTURE), pc.equal(grades["status"], Status.AUTO.value))
+    unseen = pc.or_(pc.match_substring(responses, PICTURE), pc.match_substring_regex(responses, _SHEET_ERROR))
+    decided = pc.equal(grades["status"], Status.AUTO.value)
+    unseen = pc.and_(unseen, pc.or_(decided, pc.is_in(grades["reason"], pa.array(_DOUBTS))))
     grades = _set(_set(grades, unseen, "status", Status.REVIEW), unseen, "reason", Reason.UNREADABLE)
     if batch.asked.all():
         return grades

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ from grader.question_file import questions_beside
 from grader.questions import QuestionBank, bank_fingerprint
 from grader.responses import Batch, Responses, open_responses, scales, table_responses, with_grades
 from grader.run_record import file_hash, read_record, write_record
+from grader.stray_edits import keep_stray_edits
 from grader.summary import Summary, Tally, showable
 from grader.tables.atomic import drafting, exclusive, protect
 from grader.tables.delimited import write_delimited
@@ -29,6 +31,9 @@ if TYPE_CHECKING:
     from grader.scorer import Scorer
 
 STANDARD_OUTPUT = Path("-")
+
+# What goes inside the output too. Together they fit the 255 characters of a workbook's property.
+_EMBEDDED = ("grader", "model_identity", "questions_fingerprint", "agreement", "input_sha256")
 
 
 @dataclass(frozen=True)
@@ -98,6 +103,7 @@ def find_questions(given: Path | str | QuestionBank | None, *folders: Path) -> P
 def stamp(job: Job, scorer: "Scorer") -> dict[str, Any]:
     """All that a file's grades depend on, but for the grades that people typed into the output."""
     return {
+        "grader": version("grader"),
         "model": scorer.bundle.name,
         "model_identity": scorer.bundle.identity,
         "questions_fingerprint": bank_fingerprint(scorer.questions),
@@ -131,11 +137,14 @@ def run(
             "with 'grader init'."
         )
     loaded = time.perf_counter()
+    made_by = made_by or stamp(job, scorer)
     tally = Tally(scorer.questions)
+    columns: list[str] = []
 
     def scored(batches: Iterable[Batch]) -> Iterator[pa.Table]:
         for batch, grades in grading(batches):
             tally.add(as_text(batch.table["question_id"]), grades)
+            columns[:] = batch.table.column_names
             yield with_grades(batch.table, grades)
 
     def summarise(responses: Responses) -> Summary:
@@ -148,7 +157,7 @@ def run(
             model=scorer.bundle.name,
             model_identity=scorer.bundle.identity,
             questions=job.questions_name,
-            questions_fingerprint=bank_fingerprint(scorer.questions),
+            questions_fingerprint=made_by["questions_fingerprint"],
             device=scorer.device.name,
             agreement=scorer.agreement,
             passed_over=responses.passed_over,
@@ -164,21 +173,24 @@ def run(
 
     check_writable(job.output)
     protect(job.output, [job.source, job.question_file])
-    made_by = made_by or stamp(job, scorer)
+    about = {key: made_by[key] for key in _EMBEDDED}
     with reader as responses, exclusive(job.output):
-        kept = KeptGrades(job.output, scorer.questions, read_record(job.output).get("corrections", ()))
+        record = read_record(job.output)
+        kept = KeptGrades(job.output, scorer.questions, record.get("corrections", ()))
         protect(kept.beside, [job.source])
         with drafting(job.output) as draft:
             batches = map(kept.apply, _with_a_known_question(responses, job, scorer.questions))
-            write_tables(scored(batches), draft, scales(scorer.questions), json.dumps(made_by))
+            write_tables(scored(batches), draft, scales(scorer.questions), json.dumps(about))
             kept.check_unchanged()
             kept.secure()
+            copy = keep_stray_edits(job.output, record)
             summary = replace(
                 summarise(responses),
                 kept_grades=kept.kept,
                 overruled_grades=len(kept.corrections),
                 unmatched_grades=kept.unmatched,
                 unmatched_file=str(kept.beside) if kept.unmatched else None,
+                edited_copy=str(copy) if copy else None,
             )
             write_record(
                 job.output,
@@ -186,6 +198,7 @@ def run(
                 made_by=made_by,
                 model_folder=str(scorer.bundle.path.resolve()),
                 question_file=job.question_file and str(job.question_file.resolve()),
+                columns=columns,
                 corrections=sorted(kept.corrections),
                 summary=asdict(summary),
             )

@@ -12,10 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from grader.questions import QuestionBank
+from grader.tables.text import number_text
 
 UNKNOWN = "(unknown)"
 DRIFT_SIZE = 0.5
 DRIFT_Z = 3.0
+DRIFT_ANSWERS = 10
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Summary:
     rows: int = 0
     statuses: dict[str, int] = field(default_factory=dict)
     reasons: dict[str, int] = field(default_factory=dict)
+    scores: dict[str, int] = field(default_factory=dict)
     by_question: dict[str, dict[str, int]] = field(default_factory=dict)
     novelty: dict[str, list[float]] = field(default_factory=dict)
     """For each question: the count, the sum and the sum of squares of its answers' novelty."""
@@ -43,6 +46,8 @@ class Summary:
     overruled_grades: int = 0
     unmatched_grades: int = 0
     unmatched_file: str | None = None
+    edited_copy: str | None = None
+    """Where the earlier output was copied, if it had edits outside `human_score`."""
     seconds: dict[str, float] = field(default_factory=dict)
     up_to_date: bool = False
     """Whether the output of an earlier run was left as it is."""
@@ -58,7 +63,7 @@ class Summary:
         for question, (count, total, squares) in self.novelty.items():
             mean = total / count
             spread = math.sqrt(max(squares / count - mean**2, 1))
-            if mean > DRIFT_SIZE and mean * math.sqrt(count) / spread > DRIFT_Z:
+            if count >= DRIFT_ANSWERS and mean > DRIFT_SIZE and mean * math.sqrt(count) / spread > DRIFT_Z:
                 drifted[question] = round(mean, 2)
         return drifted
 
@@ -70,6 +75,7 @@ def combine(files: Sequence[Summary], folder: str, output: str, seconds: float) 
     tally = Tally({})
     for file in files:
         tally.reasons.update(file.reasons)
+        tally.scores.update(file.scores)
         for question, counts in file.by_question.items():
             tally.by_question[question].update(counts)
         for question, moments in file.novelty.items():
@@ -92,6 +98,7 @@ def combine(files: Sequence[Summary], folder: str, output: str, seconds: float) 
         overruled_grades=sum(file.overruled_grades for file in files),
         unmatched_grades=sum(file.unmatched_grades for file in files),
         unmatched_file=", ".join(file.unmatched_file for file in files if file.unmatched_file) or None,
+        edited_copy=", ".join(file.edited_copy for file in files if file.edited_copy) or None,
         seconds={"total": round(seconds, 3)},
         up_to_date=all(file.up_to_date for file in files),
         files=list(files),
@@ -110,6 +117,7 @@ class Tally:
         self._known = pa.array(list(questions), pa.string())
         self.by_question: dict[str, Counter[str]] = defaultdict(Counter)
         self.reasons: Counter[str] = Counter()
+        self.scores: Counter[str] = Counter()
         self.novelty: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(3))
         self.unknown: list[str] = []
 
@@ -120,7 +128,8 @@ class Tally:
             self.unknown = list(dict.fromkeys(self.unknown + others))[:20]
         for reason in grades["reason"].drop_null().value_counts().to_pylist():
             self.reasons[reason["values"]] += reason["counts"]
-        # Grouped here, because Arrow's group_by costs more start-up time than a class takes to count.
+        for score in grades["score"].drop_null().value_counts().to_pylist():
+            self.scores[number_text(score["values"])] += score["counts"]
         questions = pc.if_else(known, question_ids, UNKNOWN).dictionary_encode()
         names, places = questions.dictionary.to_pylist(), questions.indices.to_numpy()
         statuses = grades["status"].combine_chunks().dictionary_encode()
@@ -145,6 +154,7 @@ class Tally:
             rows=statuses.total(),
             statuses=_sorted(statuses),
             reasons=_sorted(self.reasons),
+            scores=_sorted(self.scores),
             by_question={name: _sorted(counts) for name, counts in sorted(self.by_question.items())},
             novelty={name: moments.round(4).tolist() for name, moments in sorted(self.novelty.items())},
             unknown_questions=self.unknown,

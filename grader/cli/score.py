@@ -130,5 +130,7 @@ def _show(summary: "Summary") -> None:
         say(f"{count(summary.overruled_grades, 'grade')} in the input gave way to one typed in the output.")
     if summary.unmatched_grades:
         say(f"{count(summary.unmatched_grades, 'grade')} matched no row: see {summary.unmatched_file}")
+    if summary.edited_copy:
+        say(f"Only human_score is carried over. Your other edits are in {summary.edited_copy}")
     place = "standard output" if summary.output == "-" else summary.output
     say(f"Wrote {place} in {summary.seconds['total']:.1f} s.")

@@ -108,18 +108,20 @@ def identify(items: Sequence[Item], matcher: Matcher) -> Iterator[tuple[Item, st
     texts = defaultdict(set)
     for item in items:
         texts[item.key].add(wording(item.text))
+    taken = {question for item in items for question in matcher.worded(item.text)}
     for item in items:
         stable = item.platform.stable_ids
         moves = len(texts[item.key]) > 1 and not stable
         key = "" if moves or (item.other_kind and not stable) else item.key
-        found = matcher.item(key, item.text, stable=stable)
+        found = matcher.item(key, item.text, stable=stable, taken=taken)
         if found and not _holds_ids(item, matcher):
             yield item, found, True
             continue
         own = split_header(item.key)[0]
         if moves or not own or len(own) > 24 or own in matcher.questions:
             own = f"q-{digest(wording(item.text))[:6]}"
-        yield item, own, False
+        # A drafted question keeps its made-up id, so it still matches once its text has been edited.
+        yield item, own, own in matcher.questions
 
 
 def _holds_ids(item: Item, matcher: Matcher) -> bool:

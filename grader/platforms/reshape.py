@@ -44,8 +44,9 @@ def reshape(
     sheet: Sheet, platform: Platform, matcher: Matcher, options: ReadOptions, chunk_rows: int
 ) -> Export:
     chunks = list(sheet.chunks)
-    table = pa.concat_tables(chunk.table for chunk in chunks)
+    table = pa.concat_tables(chunk.table for chunk in chunks).combine_chunks()
     numbers = np.concatenate([chunk.rows for chunk in chunks])
+    del chunks
     if platform.guarded:
         table = pa.table([unguard(as_text(column)) for column in table.columns], names=sheet.header)
     slots = platform.slots(sheet.header)
@@ -179,9 +180,10 @@ def _points(items: Sequence[Item], submissions: NDArray[np.intp]) -> NDArray[np.
     """What each row's submission earned on these items. Multiple choice may take a row for each option."""
     totals = np.zeros(len(submissions))
     for item in items:
-        best = np.full(len(submissions), np.nan)
-        np.fmax.at(best, submissions[item.rows], item.earned)
-        totals += np.nan_to_num(best)
+        distinct, places = np.unique(submissions[item.rows], return_inverse=True)
+        best = np.full(len(distinct), np.nan)
+        np.fmax.at(best, places, item.earned)
+        totals[distinct] += np.nan_to_num(best)
     return totals[submissions].round(6)
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from grader.errors import GraderError
-from grader.tables.sheet import Chunk, Sheet, check_width
+from grader.tables.sheet import Chunk, Sheet, check_width, without_views
 
 
 @contextmanager
@@ -39,10 +39,10 @@ def open_parquet(path: Path, chunk_rows: int, group: int | None = None) -> Itera
         start = first = 1 + (sum(row_groups(path)[:group]) if group else 0)
         with _decoding(path):
             for batch in file.iter_batches(chunk_rows, None if group is None else [group], use_threads=False):
-                yield Chunk(pa.table(batch), np.arange(start, start + batch.num_rows), total)
+                yield Chunk(without_views(pa.table(batch)), np.arange(start, start + batch.num_rows), total)
                 start += batch.num_rows
         if start == first:
-            yield Chunk(schema.empty_table(), np.arange(0), total)
+            yield Chunk(without_views(schema.empty_table()), np.arange(0), total)
 
     with file:
         check_width(str(path), len(schema))

@@ -41,7 +41,15 @@ class Sheet:
     """Whether the file starts as the CSV files of this program do."""
 
 
+def without_views(table: pa.Table) -> pa.Table:
+    """Arrow cannot yet pick rows from the string views that Polars makes."""
+    fields = [f.with_type(pa.large_string()) if pa.types.is_string_view(f.type) else f for f in table.schema]
+    columns = [column.cast(field.type) for column, field in zip(table.columns, fields, strict=True)]
+    return pa.table(columns, schema=pa.schema(fields))
+
+
 def table_sheet(table: pa.Table, chunk_rows: int) -> Sheet:
+    table = without_views(table)
     numbers = np.arange(1, table.num_rows + 1)
     chunks = (
         Chunk(table.slice(start, chunk_rows), numbers[start : start + chunk_rows], table.num_rows)
@@ -130,10 +138,6 @@ def grid_sheet(
         yield chunk()
 
     return Sheet(name, format, header, chunks())
-
-
-def is_text(type: pa.DataType) -> bool:
-    return pa.types.is_string(type) or pa.types.is_large_string(type) or pa.types.is_string_view(type)
 
 
 def is_number(type: pa.DataType) -> bool:

@@ -1,6 +1,5 @@
 """Excel workbooks: any sheet in, and a sheet made for reviewing out."""
 
-import datetime
 import re
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -75,7 +74,7 @@ def _check_size(path: Path) -> None:
 
 
 def _rows(sheet: Any) -> Iterator[list[str]]:
-    for row in sheet.iter_rows() if sheet.height else ():
+    for row in sheet.iter_rows(preserve_errors=True) if sheet.height else ():
         yield [cell if type(cell) is str else _cell_text(cell) for cell in row]
 
 
@@ -84,7 +83,8 @@ def _cell_text(cell: object) -> str:
         return str(cell).upper()
     if isinstance(cell, float):
         return f"{cell:.15g}"
-    return cell.isoformat(" ") if isinstance(cell, datetime.datetime) else str(cell)
+    # An error cell holds its text, such as #NAME?, as its value.
+    return str(getattr(cell, "value", cell))
 
 
 def write_workbook(

@@ -61,7 +61,8 @@ def type_grades(path, grades, change=lambda row: row, **how):
     rows = cells(path)
     for at, grade in grades.items():
         rows[at]["human_score"] = grade
-    save(path, [list(rows[0]), *(list(change(row).values()) for row in rows)], **how)
+    rows = [change(row) for row in rows]
+    save(path, [list(rows[0]), *(list(row.values()) for row in rows)], **how)
 
 
 def human_grades(path):

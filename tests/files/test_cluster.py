@@ -8,7 +8,7 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from quiz import ANSWERS, HEADER, QUESTIONS, human_grades, many_answers, save
+from quiz import ANSWERS, HEADER, QUESTIONS, grader, human_grades, many_answers, save
 
 from grader.errors import GraderError
 from grader.folders import score_folder
@@ -91,6 +91,13 @@ def test_a_worker_killed_midway_changes_nothing(tmp_path, cluster, score):
         assert running.result().rows == 2404
     score(tmp_path / "alone")
     assert_equal_outputs(tmp_path)
+
+
+def test_a_wrong_address_is_one_message(tmp_path, tiny_model, cluster, score):
+    address = cluster.scheduler_address.replace("tcp", "tls")
+    result = grader("score", tmp_path / "in", "--model", tiny_model, "--scheduler", address)
+    assert (result.returncode, len(result.stderr.splitlines())) == (2, 1)
+    assert "Cannot reach a Dask scheduler" in result.stderr
 
 
 def test_workers_on_one_machine_take_different_gpu_slots(tmp_path):

@@ -62,6 +62,15 @@ def test_every_format_holds_what_the_arrow_api_gives(tmp_path, tiny_model, night
         assert row == pytest.approx(expected)
 
 
+def test_typed_columns_reach_the_output_on_every_run(tmp_path, tiny_model):
+    extra = {"student_id": [7], "tags": [[1]], "raw": [b"\xff"], "view": pa.array(["x"], pa.string_view())}
+    table = pa.table({"question_id": ["2"], "response": ["oxygen"], "human_score": [1], **extra})
+    pq.write_table(table, tmp_path / "in.parquet")
+    for _ in range(2):
+        score_file(tmp_path / "in.parquet", model=tiny_model)
+    assert columns(pq.read_table(tmp_path / "in.scored.parquet"), *extra) == [(7, [1], b"\xff", "x")]
+
+
 def test_the_models_scores_never_become_human_ones(tmp_path, tiny_model, night):
     night([[*row, "9", "done"] for row in ANSWERS], [*HEADER, "score", "Status"])
     assert read_responses(tmp_path / "out.csv", QUESTIONS)["human_score"].null_count == len(ANSWERS)
@@ -143,6 +152,22 @@ def test_a_bad_grade_names_its_row_and_changes_nothing(tmp_path, night, grade, c
     with pytest.raises(GraderError, match=rf"out\.csv, row 4: .*{cause}"):
         night(ANSWERS[::-1])
     assert (tmp_path / "out.csv").read_bytes() == before
+
+
+@pytest.mark.parametrize("edit", [{"note": "see me"}, {"score": "1.5"}])
+def test_edits_outside_human_score_are_kept_in_a_copy(tmp_path, night, edit):
+    night(ANSWERS)
+    type_grades(tmp_path / "out.csv", {}, lambda row: row | edit)
+    before = (tmp_path / "out.csv").read_bytes()
+    assert (tmp_path / night(ANSWERS).edited_copy).read_bytes() == before
+    assert night(ANSWERS).edited_copy is None
+
+
+def test_an_answer_that_the_model_cannot_see_is_never_auto(tmp_path, tiny_model):
+    good = QUESTIONS["1a"].references[0].text
+    table = pa.table({"question_id": ["1a"] * 3, "response": [good, f"{good} [image]", "#NAME?"]})
+    scored = score_table(table, Scorer(tiny_model, agreement=0.5))
+    assert columns(scored, "status", "reason") == [("auto", None), *[("review", "unreadable")] * 2]
 
 
 def test_no_other_file_is_overwritten(tmp_path, night):
@@ -257,14 +282,19 @@ def test_a_run_without_a_terminal_logs_plain_lines_and_a_summary(tmp_path, tiny_
 
 
 def test_only_a_large_and_sure_shift_is_drift():
-    shifts = {"1a": [1.0] * 30, "1b": [0.3] * 900, "2": [1.5, 1.5, None]}
+    shifts = {"1a": [1.0] * 30, "1b": [0.3] * 900, "2": [9.0, 9.0, None]}
     ids = pa.array([name for name, values in shifts.items() for _ in values])
     novelty = [value for values in shifts.values() for value in values]
     tally = Tally(QUESTIONS)
     tally.add(
         ids,
         pa.table(
-            {"status": ["auto"] * len(ids), "reason": pa.nulls(len(ids), pa.string()), "novelty": novelty}
+            {
+                "score": [0.0] * len(ids),
+                "status": ["auto"] * len(ids),
+                "reason": pa.nulls(len(ids), pa.string()),
+                "novelty": novelty,
+            }
         ),
     )
     assert tally.fill(Summary(*[""] * 8, 0.9)).drifted == {"1a": 1.0}
@@ -276,7 +306,9 @@ def test_each_output_can_be_traced_to_what_made_it(tmp_path, night):
     record = read_record(tmp_path / "out.parquet")
     assert record["output_sha256"] == file_hash(tmp_path / "out.parquet")
     assert record["made_by"]["model_identity"] == summary.model_identity
-    assert json.loads(pq.read_schema(tmp_path / "out.parquet").metadata[b"grader"]) == record["made_by"]
+    embedded = json.loads(pq.read_schema(tmp_path / "out.parquet").metadata[b"grader"])
+    assert embedded["model_identity"] == summary.model_identity
+    assert embedded["input_sha256"] == file_hash(tmp_path / "in.csv")
     assert (
         summary.questions_fingerprint
         in zipfile.ZipFile(tmp_path / "out.xlsx").read("docProps/core.xml").decode()

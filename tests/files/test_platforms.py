@@ -218,6 +218,11 @@ def test_an_ambiguous_match_is_a_message(tmp_path, header, message):
         read_responses(save(tmp_path / "e.csv", [header, ["Ada", DARK, COLD]]), bank)
 
 
+def test_a_place_in_the_quiz_does_not_claim_a_question_that_is_elsewhere(tmp_path):
+    rows = [["name", "Q1: " + HEART, "Q2: Your college"], ["Ada", OXYGEN, "Kings"]]
+    assert answers(save(tmp_path / "e.csv", rows)) == [("Ada", "2", OXYGEN, None)]
+
+
 def reviewed(folder, model, rows, grades):
     score_file(save(folder / "quiz.csv", rows), model=model)
     type_grades(

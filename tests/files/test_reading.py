@@ -134,6 +134,15 @@ def test_a_workbook_gives_its_table_and_its_numbers_as_typed(tmp_path):
     assert read(save_workbook(tmp_path / "r.xlsx", sheets)) == [("123", "2", "42", 0.5)]
 
 
+def test_an_error_cell_is_not_a_blank_answer(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "r.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, HEADER)
+        sheet.write_row(1, 0, ["s", "2"])
+        sheet.write_formula(1, 2, "=-light", None, "#NAME?")
+    assert read(tmp_path / "r.xlsx")[0][2] == "#NAME?"
+
+
 def test_two_tables_in_a_workbook_need_a_choice(tmp_path):
     path = save_workbook(tmp_path / "r.xlsx", {"A": [GRADED, ROWS[0]], "B": [GRADED, ROWS[1]]})
     with pytest.raises(GraderError, match="--sheet"):
