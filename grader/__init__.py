@@ -7,6 +7,7 @@ from grader.errors import GraderError, needs_extra
 
 if TYPE_CHECKING:
     from grader.columns import ReadOptions
+    from grader.evaluation import evaluate
     from grader.export.bundling import export_bundle
     from grader.question_file import read_questions
     from grader.responses import read_responses
@@ -19,6 +20,7 @@ __all__ = [
     "GraderError",
     "ReadOptions",
     "Scorer",
+    "evaluate",
     "export_bundle",
     "read_questions",
     "read_responses",
@@ -32,6 +34,7 @@ __all__ = [
 _HOMES = {
     "ReadOptions": "columns",
     "Scorer": "scorer",
+    "evaluate": "evaluation",
     "export_bundle": "export.bundling",
     "read_questions": "question_file",
     "read_responses": "responses",

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from grader.cli import gradebook, info, init, sample, score, train
+from grader.cli import evaluate, gradebook, info, init, sample, score, train
 from grader.cli.console import say
 from grader.errors import GraderError
 
@@ -20,6 +20,7 @@ for command in (
     init.init,
     sample.sample,
     train.train,
+    evaluate.evaluate,
     gradebook.gradebook,
     train.export,
     info.info,

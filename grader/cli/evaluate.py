@@ -1,0 +1,78 @@
+"""`grader evaluate`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, echo
+
+import grader
+from grader.cli import options
+from grader.cli.console import progress_bar, say
+from grader.cli.reading import with_read_options
+from grader.columns import DEFAULTS, ReadOptions
+
+if TYPE_CHECKING:
+    from grader.evaluation import Evaluation
+    from grader.evaluation_text import Table
+
+
+@with_read_options
+def evaluate(
+    graded: Annotated[Path, Argument(help="Answers with a human_score, best ones not used in training.")],
+    model: options.Model = None,
+    questions: options.Questions = None,
+    as_json: Annotated[bool, Option("--json", help="Print every figure as JSON.")] = False,
+    report: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML page with plots.")] = None,
+    group: Annotated[
+        str | None, Option(metavar="COLUMN", help="Compare the groups of students in this column.")
+    ] = None,
+    agreement: options.Agreement = 0.9,
+    device: options.Device = options.DeviceChoice.AUTO,
+    columns: ReadOptions = DEFAULTS,
+) -> None:
+    """Measure how well a model agrees with people's grades."""
+    from grader.evaluation_text import basis, cautions
+    from grader.scoring import find_questions
+    from grader.tables.formats import check_readable
+
+    check_readable(graded)
+    bank = find_questions(questions, graded.parent)
+    scorer = grader.Scorer(model, bank, device=device.value, agreement=agreement)
+    with progress_bar("Grading") as progress:
+        found = grader.evaluate(
+            graded, scorer, group=group, report=report, columns=columns, progress=progress
+        )
+    for line in basis(found):
+        say(line)
+    say("Questions: " + str(bank or "the model's own"))
+    if as_json:
+        echo(json.dumps(found.as_json(), indent=2, allow_nan=False))
+        for line in cautions(found):
+            say(line)
+    else:
+        echo(_as_text(found))
+    if report:
+        say(f"Wrote {report}.")
+
+
+def _as_text(found: "Evaluation") -> str:
+    from grader import evaluation_text as text
+
+    tables = [
+        text.overall_table(found),
+        text.confusion_table(found.overall, found.mixed_scales),
+        text.question_table(found),
+        *([text.group_table(found)] if found.groups else []),
+    ]
+    return "\n\n".join([*map(_aligned, tables), "\n".join([*text.conclusions(found), *text.cautions(found)])])
+
+
+def _aligned(table: "Table") -> str:
+    """Names and flags to the left, and figures to the right. No cell is cut to fit a terminal."""
+    columns = [
+        [format(cell, f"{'<' if not at or cells[0] == 'Flags' else '>'}{width}") for cell in cells]
+        for at, cells in enumerate(zip(*table, strict=True))
+        for width in [max(map(len, cells))]
+    ]
+    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
