@@ -18,7 +18,6 @@ _NAMES = {
     "smd": "SMD",
 }
 _FORMATS = {"accuracy": ".1%", "adjacent": ".1%", "auto_agreement": ".1%", "smd": "+.3f"}
-_FLAGS = {"qwk": f"QWK under {LOWEST_QWK:.2f}", "smd": f"mean difference over {LARGEST_SMD:.2f}"}
 _FEW_ANSWERS = 30
 
 
@@ -41,6 +40,9 @@ def basis(found: Evaluation) -> Iterator[str]:
     yield f"Model: {found.model} ({found.model_identity[:12]}) on {found.device}"
     for cause, rows in found.left_out.items():
         yield f"Left out {rows:,} {cause}."
+    if rated := found.overall.between_raters:
+        names = ", ".join(map(label, found.raters))
+        yield f"Raters: {names}. Two or more graded {rated.count:,} of the answers."
 
 
 def cautions(found: Evaluation) -> Iterator[str]:
@@ -82,10 +84,13 @@ def conclusions(found: Evaluation) -> Iterator[str]:
     else:
         yield (
             f"{asked}, no answer would be graded automatically, so you would still read all "
-            f"{overall.count:,}. Train on more grades, or ask for a lower --agreement."
+            f"{overall.count:,}. Train on more grades, or ask for a lower agreement."
         )
     if found.flags:
-        yield f"Flagged for a closer look: {len(found.flags):,} of {len(found.questions):,} questions."
+        yield (
+            f"Questions flagged for a QWK under {LOWEST_QWK:.2f} or a mean difference (SMD) beyond "
+            f"{LARGEST_SMD:.2f}: {len(found.flags):,} of {len(found.questions):,}."
+        )
     if len(found.groups) > 1:
         yield from _gaps(found.groups)
 
@@ -116,7 +121,7 @@ def overall_table(found: Evaluation) -> Table:
 
 
 def question_table(found: Evaluation) -> Table:
-    flags = (", ".join(_FLAGS[flag] for flag in found.flags.get(key, [])) for key in found.questions)
+    flags = (", ".join(_NAMES[flag] for flag in found.flags.get(key, [])) for key in found.questions)
     rows = _breakdown("Question", found.questions, "qwk")
     return [[*row, flag] for row, flag in zip(rows, ["Flags", *flags], strict=True)]
 
