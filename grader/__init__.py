@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from grader.errors import GraderError, needs_extra
 
 if TYPE_CHECKING:
+    from grader.class_report import write_report
     from grader.columns import ReadOptions
     from grader.evaluation import evaluate
     from grader.export.bundling import export_bundle
@@ -28,6 +29,7 @@ __all__ = [
     "score_file",
     "score_table",
     "train",
+    "write_report",
 ]
 
 # Each job is imported when it is first used, so that scoring never waits for torch.
@@ -42,6 +44,7 @@ _HOMES = {
     "score_file": "scoring",
     "score_table": "scoring",
     "train": "training.job",
+    "write_report": "class_report",
 }
 
 

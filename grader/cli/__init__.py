@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from grader.cli import evaluate, gradebook, info, init, sample, score, train
+from grader.cli import evaluate, gradebook, info, init, report, sample, score, train
 from grader.cli.console import say
 from grader.errors import GraderError
 
@@ -21,6 +21,7 @@ for command in (
     sample.sample,
     train.train,
     evaluate.evaluate,
+    report.report,
     gradebook.gradebook,
     train.export,
     info.info,
