@@ -3,6 +3,7 @@
 import logging
 import warnings
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import onnx
 import torch
@@ -34,7 +35,8 @@ def _trace(
     # The exporter notes stack traces, which name this machine's folders.
     graph = proto.graph
     del graph.value_info[:]
-    for part in (proto, graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+    parts: list[Any] = [proto, graph, *graph.node, *graph.input, *graph.output, *graph.initializer]
+    for part in parts:
         part.ClearField("metadata_props")
         part.ClearField("doc_string")
     return proto

@@ -10,6 +10,9 @@ if TYPE_CHECKING:
     from grader.columns import ReadOptions
     from grader.evaluation import evaluate
     from grader.export.bundling import export_bundle
+    from grader.folders import score_folder
+    from grader.platforms.gradebook import write_gradebook
+    from grader.question_draft import draft_questions
     from grader.question_file import read_questions
     from grader.responses import read_responses
     from grader.sampling import sample
@@ -21,14 +24,17 @@ __all__ = [
     "GraderError",
     "ReadOptions",
     "Scorer",
+    "draft_questions",
     "evaluate",
     "export_bundle",
     "read_questions",
     "read_responses",
     "sample",
     "score_file",
+    "score_folder",
     "score_table",
     "train",
+    "write_gradebook",
     "write_report",
 ]
 
@@ -36,14 +42,17 @@ __all__ = [
 _HOMES = {
     "ReadOptions": "columns",
     "Scorer": "scorer",
+    "draft_questions": "question_draft",
     "evaluate": "evaluation",
     "export_bundle": "export.bundling",
     "read_questions": "question_file",
     "read_responses": "responses",
     "sample": "sampling",
     "score_file": "scoring",
+    "score_folder": "folders",
     "score_table": "scoring",
     "train": "training.job",
+    "write_gradebook": "platforms.gradebook",
     "write_report": "class_report",
 }
 

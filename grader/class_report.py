@@ -12,9 +12,8 @@ import yaml
 from grader.answer_groups import Answer, sort_answers, total
 from grader.outcomes import GRADE_SCHEMA, Reason, Status
 from grader.pages import check_page_name, write_page
-from grader.platforms.gradebook import _questions as questions_of
 from grader.responses import read_scored
-from grader.run_record import read_record
+from grader.run_record import questions_of, read_record
 from grader.scorer import Scorer
 from grader.tables.formats import check_readable
 from grader.tables.sheet import as_text

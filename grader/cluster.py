@@ -27,11 +27,11 @@ from filelock import BaseFileLock, FileLock, Timeout
 from grader.bundle import open_bundle
 from grader.errors import GraderError
 from grader.folders import Engine
+from grader.manifest import file_hash
 from grader.pipeline import Progress, grade_batch, graded
 from grader.question_file import read_questions
 from grader.questions import bank_fingerprint, digest
 from grader.responses import LONG, Batch, open_responses
-from grader.run_record import file_hash
 from grader.runtime import gpu_count
 from grader.scorer import Scorer
 from grader.scoring import Job, run, stamp, up_to_date

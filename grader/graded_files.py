@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 
@@ -13,7 +13,7 @@ from grader.graded import SAMPLED, Graded
 from grader.questions import QuestionBank
 from grader.responses import as_responses, read_responses
 
-Source = Path | str | pa.Table
+Source: TypeAlias = Path | str | pa.Table
 """A file of answers, or an Arrow table of them."""
 
 

@@ -66,6 +66,7 @@ class _Source:
                 settled = pc.equal(as_text(batch.earlier["status"]), "human")
                 same = pc.equal(_loose(batch.earlier["score"]), _loose(batch.table["human_score"]))
                 typed = ~flags(pc.and_(settled, same))
+            found: tuple[NDArray[np.generic], ...]
             found = (_hashes(_keys(batch.table, self.shared)), grades, batch.rows.astype(np.uint32), typed)
             for part, values in zip(parts, found, strict=True):
                 part.append(values)

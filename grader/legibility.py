@@ -18,7 +18,7 @@ _MOST_UNKNOWN = 0.3
 
 
 def token_kinds(vocabulary: Vocabulary) -> Ints:
-    """For each token id, whether it starts a word, continues one, stands for unknown text, or has no letter."""
+    """For each token id: whether it starts a word, continues one, is unknown text, or has no letter."""
     tokenizer = vocabulary.tokenizer
     ids = range(max(tokenizer.get_vocab().values()) + 1)
     (lead, *_) = tokenizer.encode("a", add_special_tokens=False).ids

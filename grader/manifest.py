@@ -12,6 +12,7 @@ from typing import Any
 
 from grader.errors import GraderError
 from grader.questions import digest
+from grader.tables.text import reading
 
 MANIFEST = "manifest.json"
 CHECKPOINT_FOLDER = "checkpoint"
@@ -23,14 +24,14 @@ _REMEDIES = {
 }
 
 
-def _hash(path: Path) -> str:
-    with path.open("rb") as file:
+def file_hash(path: Path) -> str:
+    with reading(path), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_manifest(folder: Path, kind: str, content: Mapping[str, Any]) -> None:
     """Seal the folder's files. The card is left out, so that its owner may add to it."""
-    files = {p.name: _hash(p) for p in sorted(folder.iterdir()) if p.is_file() and p.suffix != ".md"}
+    files = {p.name: file_hash(p) for p in sorted(folder.iterdir()) if p.is_file() and p.suffix != ".md"}
     manifest = {"format": f"grader-{kind}", "format_version": _VERSIONS[kind], "files": files, **content}
     entries = [
         f" {json.dumps(k)}: {json.dumps(v)}" for k, v in {**manifest, "identity": digest(manifest)}.items()
@@ -68,7 +69,7 @@ def read_manifest(folder: Path, kind: str) -> dict[str, Any]:
     for file, expected in manifest["files"].items():
         if not (folder / file).is_file():
             raise damaged(f"{file} is missing")
-        if _hash(folder / file) != expected:
+        if file_hash(folder / file) != expected:
             advice = " (to grade with edited questions, pass a copy to --questions)" * file.endswith(".yaml")
             raise damaged(f"{file} was changed{advice}")
     return manifest
@@ -84,7 +85,7 @@ def _strangers(folder: Path) -> list[str]:
     for path in sorted(folder.iterdir()):
         if path.name == CHECKPOINT_FOLDER and path.is_dir():
             found += [f"{path.name}/{name}" for name in _strangers(path)]
-        elif (path.suffix == ".yaml" and _hash(path) != files.get(path.name)) or path.name not in (
+        elif (path.suffix == ".yaml" and file_hash(path) != files.get(path.name)) or path.name not in (
             *files,
             MANIFEST,
             "README.md",

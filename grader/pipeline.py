@@ -3,7 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -58,10 +58,12 @@ def graded(
 ) -> Iterator[tuple[Batch, pa.Table]]:
     """Each batch with its grades, in order. Two are with the scorer while another is read or written."""
     done = total = 0
-    lock = threading.Lock()
+    lock, abandoned = threading.Lock(), threading.Event()
 
     def advance(rows: int) -> None:
         nonlocal done
+        if abandoned.is_set():  # So that Ctrl-C, or a bad row further on, need not wait for whole batches.
+            raise CancelledError
         with lock:
             done += rows
             if progress:
@@ -78,4 +80,5 @@ def graded(
         while waiting:
             yield waiting[0][0], waiting.popleft()[1].result()
     finally:
+        abandoned.set()
         pool.shutdown(cancel_futures=True)

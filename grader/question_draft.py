@@ -6,6 +6,7 @@ from pathlib import Path
 
 from grader.columns import DEFAULTS, ReadOptions, named_like
 from grader.errors import GraderError
+from grader.manifest import file_hash
 from grader.matching import id_spelling
 from grader.platforms.reshape import Prompt
 from grader.questions import digest
@@ -64,8 +65,9 @@ def draft_questions(
         raise GraderError(f"{source} has no answers, so there are no questions to draft. Export it again.")
     # Spellings that scoring takes for one id are one question.
     first = {id_spelling(name): name for name in reversed(prompts)}
+    mark = file_hash(source)[:6]
     entries = [
-        _entry(name.strip(), prompts[name], grades.get(name, set()))
+        _entry(name.strip(), prompts[name], grades.get(name, set()), mark)
         for name in prompts
         if first[id_spelling(name)] == name
     ]
@@ -98,10 +100,13 @@ def _scale(points: float | None, grades: set[float]) -> list[float]:
     return sorted(grades | set(range(int(top) + 1)))
 
 
-def _entry(question_id: str, prompt: Prompt, grades: set[float]) -> str:
+def _entry(question_id: str, prompt: Prompt, grades: set[float], mark: str) -> str:
     scale = _scale(prompt.points, grades)
     text = prompt.text.strip() or question_id
     unknown = text == question_id and len(text.split()) < 3
+    if unknown:
+        # A model knows a question by its text, and next week's Q1 must not pass for this week's.
+        text = f"{text} of export {mark}"
     lines = [
         f"  - id: {_quoted(question_id)}",
         f"    question: {_quoted(text)}" + ("  # replace this with the question's text" if unknown else ""),

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from grader.errors import GraderError
-from grader.nodes import QuestionNodes
+from grader.nodes import QuestionNodes, question_nodes
+from grader.questions import Question
 from grader.tokens import Floats, Ints, Tokens, Vocabulary, batches
 
 # The runtime reads this when it is imported. Without it, it reports usage and stores a device id.
@@ -31,6 +32,9 @@ DEVICES = ("auto", "cpu", "cuda")
 _CUDA = "CUDAExecutionProvider"
 _BATCH_TOKENS = {"cpu": 512, "cuda": 65_536}
 _CUDA_PADDING = 0.25
+# Counting every text as this long keeps a batch under the 6,143 rows that the fused kernel of GPUs before
+# Hopper has shared memory for.
+_CUDA_SHORTEST = 16
 _CUDA_STREAMS = 2
 # Vector kernels treat a single row, and the end of a tensor, in their own way. With whole blocks of rows,
 # every answer takes the same path through the relational graph.
@@ -67,6 +71,7 @@ def _session(graph: Path, gpu: int | None) -> Any:
     options.enable_mem_pattern = False
     # On x86 without VNNI, u8 x s8 products saturate. With this, such CPUs take the exact u8 x u8 kernel.
     options.add_session_config_entry("session.x64quantprecision", "1")
+    providers: list[tuple[str, dict[str, int]]]
     if gpu is None:
         # SkipLayerNormalization is several times slower on CPU than the two nodes that it replaces.
         providers, disabled = [("CPUExecutionProvider", {})], ["SkipLayerNormFusion"]
@@ -82,6 +87,14 @@ def _session(graph: Path, gpu: int | None) -> Any:
 
 def _ran_out_of_memory(error: Exception) -> bool:
     return any(sign in str(error).lower() for sign in ("failed to allocate", "out of memory", "alloc_failed"))
+
+
+def _to_common_shape(ids: Ints, lengths: Ints, window: int) -> tuple[Ints, Ints]:
+    """Pad a batch to one of a few shapes, since cuDNN's attention builds and keeps a plan for each."""
+    rows, columns = ids.shape
+    more_rows = -rows % (1 << max(0, rows.bit_length() - 4))
+    more_columns = min(-columns % 8, window - columns)
+    return np.pad(ids, ((0, more_rows), (0, more_columns)), "edge"), np.pad(lengths, (0, more_rows), "edge")
 
 
 class Graphs:
@@ -111,6 +124,8 @@ class Graphs:
         """One vector per text. `done` hears of each batch's rows."""
         vectors = np.empty((len(tokens), self._width), np.float32)
         lengths = self.vocabulary.framed_lengths(tokens)
+        if self._padded:
+            lengths = np.maximum(lengths, _CUDA_SHORTEST)
 
         def split(rows: Ints) -> Iterable[Ints]:
             padding = _CUDA_PADDING if self._padded else 0
@@ -118,8 +133,11 @@ class Graphs:
 
         def run(rows: Ints) -> None:
             ids, real = self.vocabulary.frame(tokens, rows)
+            size = ids.size
+            if self._padded:
+                ids, real = _to_common_shape(ids, real, self.vocabulary.window)
             try:
-                (vectors[rows],) = self._encoder.run(None, {"tokens": ids, "lengths": real})
+                vectors[rows] = self._encoder.run(None, {"tokens": ids, "lengths": real})[0][: len(rows)]
             except Exception as error:  # The runtime's exceptions share no base class.
                 if not _ran_out_of_memory(error):
                     raise
@@ -128,7 +146,7 @@ class Graphs:
                         "There is not enough free memory to grade even one answer. Close other programs "
                         "that use the device, or choose another with --device."
                     ) from error
-                self.batch_tokens = min(self.batch_tokens, ids.size // 2)
+                self.batch_tokens = min(self.batch_tokens, size // 2)
                 for part in split(rows):
                     run(part)
             else:
@@ -178,7 +196,7 @@ def start(
                 with redirect_stdout(io.StringIO()):  # It prints what it cannot find.
                     ort.preload_dlls()
                 graphs = Graphs(encoders["cuda"], relation, vocabulary, gpu=gpu)
-                graphs.encode(vocabulary.tokenise(["A trial run."]))
+                _try_out(graphs)
                 return graphs, Device("cuda", f"GPU {gpu} passed a trial run")
             except Exception as error:
                 why = (
@@ -188,6 +206,15 @@ def start(
         if device == "cuda":
             raise GraderError(f"Cannot use --device cuda: {why}. Use --device cpu to grade without a GPU.")
     return Graphs(encoders["cpu"], relation, vocabulary, threads=threads), Device("cpu", why)
+
+
+def _try_out(graphs: Graphs) -> None:
+    def encode(texts: list[str]) -> Floats:
+        return graphs.encode(graphs.vocabulary.tokenise(texts))
+
+    (nodes,) = question_nodes([Question("trial", "Does it run?", (0, 1))], encode)
+    if not np.isfinite(graphs.relate(encode(["It does."]), graphs.hold(nodes))[0]).all():
+        raise RuntimeError("its results were not numbers")
 
 
 def _cuda_obstacle(gpu: int) -> str:

@@ -15,11 +15,12 @@ import pyarrow as pa
 from grader.columns import DEFAULTS, ReadOptions
 from grader.errors import GraderError
 from grader.kept_grades import KeptGrades
+from grader.manifest import file_hash
 from grader.pipeline import Grading, Progress, graded
 from grader.question_file import questions_beside
 from grader.questions import QuestionBank, bank_fingerprint
 from grader.responses import Batch, Responses, open_responses, scales, table_responses, with_grades
-from grader.run_record import file_hash, read_record, write_record
+from grader.run_record import read_record, write_record
 from grader.stray_edits import keep_stray_edits
 from grader.summary import Summary, Tally, showable
 from grader.tables.atomic import drafting, exclusive, protect

@@ -5,8 +5,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from grader.manifest import file_hash
 from grader.responses import open_responses
-from grader.run_record import file_hash
 from grader.tables.atomic import drafting
 from grader.tables.sheet import as_text, is_filled
 from grader.tables.text import number_text, parse_number, squash

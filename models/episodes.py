@@ -23,7 +23,7 @@ _VIEWS = 4
 _MOST_OWN_REFERENCES = 4
 _MOST_WORDS = 100
 _MOST_LEVELS = 6
-_OTHER_TEACHERS = 0.5
+_OTHER_TEACHERS = 0.35
 _MOST_NEGATED_WORDS = 25
 _WORD = re.compile(r"\w+")
 _NEGATION = re.compile(r" not\b")
@@ -110,12 +110,14 @@ class Episodes:
         in how strict they are, so that the graph learns to follow the references and not its own taste.
         """
         random = self.random
-        kind = random.choice(["own", "correct", "all"], p=[0.3, 0.1, 0.6])
+        kind = random.choice(["own", "correct", "all"], p=[0.4, 0.05, 0.55])
         size = random.choice([2, 3, 4, 5, 6], p=[0.15, 0.6, 0.11, 0.07, 0.07])
-        # The usual teacher gives the top to correct answers, nothing to wrong ones, and spreads the rest.
-        cuts = np.linspace(2, 1, size - 1)[::-1]
-        if kind == "all" and random.random() < _OTHER_TEACHERS:
-            cuts = np.sort(np.quantile(merit[own:], random.uniform(0.1, 0.9, size - 1)).clip(min=0.5))
+        # The usual teacher gives nothing to wrong answers and the top to correct ones, but on a fine scale
+        # keeps the top for the fuller half of those.
+        cuts = np.linspace(2.5 if size > 3 else 2, 1, size - 1)[::-1]
+        if kind == "all" and (size > 3 or random.random() < _OTHER_TEACHERS):
+            shares = np.cumsum(random.dirichlet(np.full(size, 3.0)))[:-1]
+            cuts = np.quantile(merit[own:], shares).clip(min=0.5)
         levels = np.searchsorted(cuts, merit, side="right")
 
         chosen = np.zeros(len(levels), bool)

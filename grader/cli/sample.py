@@ -8,9 +8,12 @@ from typer import Argument, Option
 import grader
 from grader.cli import options
 from grader.cli.console import count, say
+from grader.cli.reading import with_read_options
 from grader.cli.train import Seed
+from grader.columns import DEFAULTS, ReadOptions
 
 
+@with_read_options
 def sample(
     responses: Annotated[Path, Argument(help="A table of answers, a platform's export, or a scored file.")],
     number: Annotated[int, Option("-n", "--number", metavar="N", min=1, help="Answers for each question.")],
@@ -21,13 +24,7 @@ def sample(
     questions: options.Questions = None,
     device: options.Device = options.DeviceChoice.AUTO,
     seed: Seed = 0,
-    question_column: options.QuestionColumn = None,
-    response_column: options.ResponseColumn = None,
-    student_column: options.StudentColumn = None,
-    human_score_column: options.HumanScoreColumn = None,
-    platform_scores: options.PlatformScores = False,
-    sheet: options.Sheet = None,
-    skip_question: options.SkipQuestion = None,
+    columns: ReadOptions = DEFAULTS,
 ) -> None:
     """Pick the answers that are most worth grading by hand."""
     from grader.responses import write_table
@@ -35,15 +32,6 @@ def sample(
     from grader.scoring import find_questions
     from grader.tables.atomic import protect
 
-    columns = grader.ReadOptions(
-        question_column=question_column,
-        response_column=response_column,
-        student_column=student_column,
-        human_score_column=human_score_column,
-        platform_scores=platform_scores,
-        sheet=sheet,
-        skip_questions=tuple(skip_question or ()),
-    )
     protect(output, [responses, questions])
     check_holds_no_grades(output)
     scorer = grader.Scorer(model, find_questions(questions, responses.parent), device=device.value)

@@ -9,12 +9,15 @@ from typer import Argument, Option
 
 from grader.cli import options
 from grader.cli.console import count, progress_bar, say, some
+from grader.cli.reading import with_read_options
+from grader.columns import DEFAULTS, ReadOptions
 from grader.errors import GraderError
 
 if TYPE_CHECKING:
     from grader.summary import Summary
 
 
+@with_read_options
 def score(
     responses: Annotated[
         Path, Argument(help="A table of answers, a platform's export, or a folder of them.")
@@ -35,29 +38,13 @@ def score(
     scheduler: Annotated[
         str | None, Option("--scheduler", metavar="ADDRESS", help="Spread a folder over this Dask cluster.")
     ] = None,
-    question_column: options.QuestionColumn = None,
-    response_column: options.ResponseColumn = None,
-    student_column: options.StudentColumn = None,
-    human_score_column: options.HumanScoreColumn = None,
-    platform_scores: options.PlatformScores = False,
-    sheet: options.Sheet = None,
-    skip_question: options.SkipQuestion = None,
+    columns: ReadOptions = DEFAULTS,
 ) -> None:
     """Grade a file of answers, or a folder of files."""
-    from grader.columns import ReadOptions
     from grader.folders import score_folder
     from grader.scoring import score_file
     from grader.tables.atomic import protect
 
-    columns = ReadOptions(
-        question_column=question_column,
-        response_column=response_column,
-        student_column=student_column,
-        human_score_column=human_score_column,
-        platform_scores=platform_scores,
-        sheet=sheet,
-        skip_questions=tuple(skip_question or ()),
-    )
     if summary:
         protect(summary, [responses, questions, output])
         _check_summary_name(summary)

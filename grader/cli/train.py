@@ -12,6 +12,8 @@ from typer import Argument, Option
 import grader
 from grader.cli import options
 from grader.cli.console import count, progress_bar, say, some
+from grader.cli.reading import with_read_options
+from grader.columns import DEFAULTS, ReadOptions
 
 if TYPE_CHECKING:
     from grader.bundle import Bundle
@@ -29,6 +31,7 @@ Seed = Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Seeds all 
 _TUNING = "Fine-tuning"
 
 
+@with_read_options
 def train(
     graded: Annotated[list[Path], Argument(help="Files with a human_score. A later file's grade stands.")],
     questions: Annotated[Path, Option("--questions", metavar="FILE", help="The questions.")],
@@ -54,25 +57,10 @@ def train(
         int | None,
         Option(metavar="T", min=1, max=8, help="Steps of message passing. Else 2.", rich_help_panel=_TUNING),
     ] = None,
-    question_column: options.QuestionColumn = None,
-    response_column: options.ResponseColumn = None,
-    student_column: options.StudentColumn = None,
-    human_score_column: options.HumanScoreColumn = None,
-    platform_scores: options.PlatformScores = False,
-    sheet: options.Sheet = None,
-    skip_question: options.SkipQuestion = None,
+    columns: ReadOptions = DEFAULTS,
 ) -> None:
     """Train on graded answers, calibrate, and export a model that is ready for --model."""
     started = time.monotonic()
-    columns = grader.ReadOptions(
-        question_column=question_column,
-        response_column=response_column,
-        student_column=student_column,
-        human_score_column=human_score_column,
-        platform_scores=platform_scores,
-        sheet=sheet,
-        skip_questions=tuple(skip_question or ()),
-    )
     with stages() as progress:
         result = grader.train(
             graded,
@@ -90,9 +78,7 @@ def train(
             progress=progress,
         )
     _show(result)
-    say(
-        f"Wrote {output} in {time.monotonic() - started:.0f} s. Grade with it: grader score FILE --model {output}"
-    )
+    say(f"Wrote {output} in {time.monotonic() - started:.0f} s. To grade with it, add --model {output}")
 
 
 def export(
@@ -143,9 +129,7 @@ def _show(result: "Training") -> None:
         say(f"Left out {count(rows, 'row')} {cause}.")
     if result.untrained_questions:
         say(f"Graded from references alone, for want of grades: {some(result.untrained_questions)}.")
-    say(
-        f"On {count(result.held_out, 'answer')} held out, it gave your score {result.accuracy:.1%} of the time."
-    )
+    say(f"On {count(result.held_out, 'answer')} held out, it gave your score to {result.accuracy:.1%}.")
     if found := result.comparison:
         say(
             f"Against {found.earlier} it is {found.verdict}: {found.accuracy:.1%} against "

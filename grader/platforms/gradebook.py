@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,12 +11,12 @@ import pyarrow.compute as pc
 from grader.columns import named_like
 from grader.errors import GraderError
 from grader.human_scores import parse_scores
+from grader.manifest import file_hash
 from grader.outcomes import Status
 from grader.platforms.reshape import OTHER_POINTS, QUESTION_POINTS, SUBMISSION
-from grader.question_file import questions_beside, read_questions
 from grader.questions import Question, QuestionBank
 from grader.responses import read_scored
-from grader.run_record import file_hash, read_record, write_record
+from grader.run_record import questions_of, read_record, write_record
 from grader.tables.atomic import protect, replacing
 from grader.tables.formats import check_readable, check_writable, write_tables
 from grader.tables.sheet import as_text
@@ -118,7 +117,7 @@ def write_gradebook(
     protect(target, [source])
     if platform != "csv" and target.suffix.lower() != ".csv":
         raise GraderError(f"{platform.capitalize()} imports CSV, and {target} is not. End the name in .csv.")
-    bank = _questions(source, questions, model)
+    bank = questions_of(source, questions, model)
     table = read_scored(source, bank)
     if "student_id" not in table.column_names:
         raise GraderError(
@@ -159,19 +158,6 @@ def write_gradebook(
 def _check_replaceable(target: Path) -> None:
     if target.exists() and target.stat().st_size and "gradebook" not in read_record(target):
         raise GraderError(f"{target} exists and is not a gradebook of an earlier run. Choose another name.")
-
-
-def _questions(scored: Path, given: Path | str | None, model: Path | str | None) -> QuestionBank:
-    """Those given, else those that the file was scored with, else those beside it, else the model's."""
-    record: dict[str, Any] = {} if model else read_record(scored)
-    recorded = Path(record.get("question_file") or record.get("model_folder") or scored / "none")
-    if given or recorded.is_file():
-        return read_questions(Path(given or recorded))
-    if not recorded.is_dir() and (beside := questions_beside(scored.parent)):
-        return read_questions(beside)
-    from grader.bundle import open_bundle
-
-    return open_bundle(recorded if recorded.is_dir() else model).questions
 
 
 def _attempts(table: pa.Table, bank: QuestionBank, source: Path) -> dict[str, list[_Attempt]]:

@@ -31,7 +31,8 @@ def fit_head(
 ) -> Learnt:
     """Multinomial logistic regression that starts from the logits `offsets` [N, K]."""
     known, counts = np.unique(ngrams(tokens)[1], return_counts=True)
-    known, counts = (part[counts >= _FEWEST_ANSWERS_WITH_NGRAM] for part in (known, counts))
+    shared = counts >= _FEWEST_ANSWERS_WITH_NGRAM
+    known, counts = known[shared], counts[shared]
     idf = (1 + np.log((1 + len(levels)) / (1 + counts))).astype(np.float32)
     rows, columns, values = tf_idf(tokens, known, idf)
     wording = sparse.csr_array((prior.wording * values, (rows, columns)), (len(levels), len(known)))

@@ -11,13 +11,13 @@ from grader.learnt import Learnt
 from grader.nodes import credits, question_nodes
 from grader.prediction import Predictor
 from grader.questions import Question, QuestionBank, Reference
-from grader.tokens import Flags, Floats
+from grader.tokens import Flags, Floats, Ints
 from grader.training.fine_tuning import BATCH, FineTuning
 from grader.training.folds import folds
 from grader.training.heads import Prior, fit_head, with_spread
 from grader.training.loop import Progress, Schedule, fit
 from grader.training.model import Model
-from grader.training.references import pick_references
+from grader.training.references import pick_references, were_picked
 
 _FOLDS = 5
 _FEW_GRADES = Prior(vector=1, wording=1)
@@ -61,12 +61,12 @@ def fine_tune(
     progress("Picking references", 0)
     with model.mixed_precision():
         lacking = {q.id for q in questions.values() if set(q.scores) - {r.score for r in q.references}}
-        rows = np.flatnonzero([question_id in lacking for question_id in training.question_ids])
+        rows: Ints = np.flatnonzero([question_id in lacking for question_id in training.question_ids])
         picked = _pick(questions, training[rows], model.encode(tokens.take(rows))) if len(rows) else {}
     complete = _completed(questions, picked)
 
     task = FineTuning(model, complete, training, validation, seed)
-    schedule = Schedule(epochs or int(np.clip(round(1600 * BATCH / len(training)), 3, 8)))
+    schedule = Schedule(epochs or int(np.clip(round(1300 * BATCH / len(training)), 3, 8)))
     fit(model, task, schedule, progress)
 
     progress("Fitting n-grams", 0)
@@ -103,7 +103,8 @@ def fine_tune(
     )
     added = _difference(both, alone)
     weight = min(_WORDING_WEIGHTS, key=lambda w: fitted_loss(alone + w * added, validation.levels))
-    return Lessons(blended(weight), validation, np.zeros_like(alone))
+    fair = ~were_picked(questions, validation)
+    return Lessons(blended(weight), validation[fair], np.zeros_like(alone[fair]))
 
 
 def cross_fit(
@@ -124,7 +125,7 @@ def cross_fit(
     vectors = model.encode(tokens)
     network = _Remembering(model, dict(zip(training.texts, vectors, strict=True)))
 
-    def learn(chosen: np.ndarray) -> dict[str, Learnt]:
+    def learn(chosen: Ints) -> dict[str, Learnt]:
         graded = training[chosen]
         picked = _pick(questions, graded, vectors[chosen])
         complete = _completed(questions, picked)
@@ -157,6 +158,7 @@ def cross_fit(
         corrections[rows] = _difference(unseen, final[rows])
     right = (final + corrections[: len(training)]).argmax(1) == training.levels
     fair = np.append(fair_share(training, right, np.random.default_rng(seed)), np.ones(len(validation), bool))
+    fair &= ~were_picked(questions, training + validation)
     return Lessons(learnt, (training + validation)[fair], corrections[fair])
 
 

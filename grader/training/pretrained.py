@@ -41,7 +41,7 @@ def load_pretrained(name: str) -> tuple[Encoder, Vocabulary, str, str]:
     """The encoder, its vocabulary, and the name and revision to credit it by."""
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     import transformers
-    from transformers.utils import cached_file
+    from transformers.utils.hub import cached_file
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -55,7 +55,7 @@ def load_pretrained(name: str) -> tuple[Encoder, Vocabulary, str, str]:
         )
     except (OSError, ValueError) as error:
         raise GraderError(
-            f"Cannot load the encoder '{name}': {str(error).splitlines()[0]} Give --encoder a model's name on "
+            f"Cannot load the encoder '{name}': {str(error).splitlines()[0]} Give --encoder a name on "
             "huggingface.co, or a folder with config.json, tokenizer.json and model.safetensors."
         ) from error
     encoder = _convert(source)

@@ -5,9 +5,11 @@ from collections import defaultdict
 import numpy as np
 
 from grader.clusters import typical
-from grader.questions import Question, Reference, digest, plain
-from grader.tokens import Floats, Ints
+from grader.graded import Graded
+from grader.questions import Question, QuestionBank, Reference, digest, plain
+from grader.tokens import Flags, Floats, Ints
 
+_PICKED = "picked-"
 _PER_SCORE = 4
 _ANSWERS_PER_REFERENCE = 3
 _MOST_CHARACTERS = 1000
@@ -31,6 +33,17 @@ def pick_references(
         if len(rows) and all(reference.score != score for reference in question.references):
             count = int(np.clip(len(rows) // _ANSWERS_PER_REFERENCE, 1, _PER_SCORE))
             for row in rows[typical(vectors[rows], count, np.random.default_rng(0))[0]]:
-                name = f"picked-{digest([question.id, plain(texts[row])])[:8]}"
+                name = f"{_PICKED}{digest([question.id, plain(texts[row])])[:8]}"
                 picked[name] = Reference(name, score, texts[row].strip())
     return tuple(picked.values())
+
+
+def were_picked(questions: QuestionBank, graded: Graded) -> Flags:
+    """Which answers an earlier training made references. They would vouch for themselves as evidence."""
+    picked = {
+        (q.id, plain(r.text)) for q in questions.values() for r in q.references if r.id.startswith(_PICKED)
+    }
+    found = np.array(
+        [(q, plain(text)) in picked for q, text in zip(graded.question_ids, graded.texts, strict=True)]
+    )
+    return found & ~found.all()  # The export needs some answers to verify on.

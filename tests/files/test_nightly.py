@@ -28,9 +28,10 @@ from quiz import (
 
 from grader.errors import GraderError
 from grader.folders import score_folder
+from grader.manifest import file_hash
 from grader.outcomes import GRADE_SCHEMA
 from grader.responses import read_responses, read_scored
-from grader.run_record import file_hash, read_record
+from grader.run_record import read_record
 from grader.scorer import Scorer
 from grader.scoring import score_file, score_table
 from grader.summary import Summary, Tally

@@ -1,0 +1,169 @@
+"""From no grades to a hundred, against two baselines: python benchmarks/day_one.py DATA WORK
+
+The starter never saw istudio, so it stands for a new course. Grades are drawn from its training split, and
+accuracy is on its test split.
+"""
+
+import time
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+import typer
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline, make_union
+from workloads import print_table
+
+import grader
+from grader.models.recipe import ENCODER
+from grader.training.asrrn import GraphShape
+from grader.training.model import Model
+from grader.training.pretrained import load_pretrained
+
+
+def scored(test: pa.Table, scorer: grader.Scorer) -> pa.Table:
+    return grader.score_table(test.drop_columns("human_score"), scorer)
+
+
+def from_references(data: Path) -> None:
+    test = grader.read_responses(data / "istudio" / "test.csv")
+    found = scored(test, grader.Scorer(None, data / "istudio" / "questions.yaml"))
+    rows = [["istudio test, from its 12 references", *outcome(found, test["human_score"].to_numpy())]]
+    for name in ("beetle", "scientsbank"):
+        # A scale of two levels is how a user asks for "correct or not", so the threshold is one half.
+        bank = grader.read_questions(data / name / "questions.yaml")
+        bank = {key: replace(question, scores=(0.0, 2.0)) for key, question in bank.items()}
+        test = grader.read_responses(data / name / "unseen-questions.csv")
+        truth = 2 * (test["human_score"].to_numpy() == 2)
+        rows.append(
+            [
+                f"{name} unseen questions, correct or not",
+                *outcome(scored(test, grader.Scorer(None, bank)), truth),
+            ]
+        )
+    print_table(
+        ["The starter", "Accuracy", "auto", "auto that agreed"], [[r[0], *map(per_cent, r[1:])] for r in rows]
+    )
+
+
+def outcome(found: pa.Table, truth: np.ndarray) -> tuple[float, float, float]:
+    right, auto = found["score"].to_numpy() == truth, pc.equal(found["status"], "auto").to_numpy()
+    return right.mean(), auto.mean(), right[auto].mean() if auto.any() else np.nan
+
+
+def per_cent(share: float) -> str:
+    return "" if np.isnan(share) else f"{100 * share:.1f}"
+
+
+def per_question(graded: pa.Table, test: pa.Table, classifier, features) -> float:
+    right = 0
+    for question in graded["question_id"].unique():
+        own, asked = (table.filter(pc.equal(table["question_id"], question)) for table in (graded, test))
+        fitted = classifier().fit(features(own["response"].to_pylist()), own["human_score"].to_numpy())
+        right += (
+            fitted.predict(features(asked["response"].to_pylist())) == asked["human_score"].to_numpy()
+        ).sum()
+    return right / len(test)
+
+
+def ngram_regression(graded: pa.Table, test: pa.Table) -> float:
+    def classifier():
+        words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
+        characters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
+        return make_pipeline(make_union(words, characters), LogisticRegression(C=10, max_iter=500))
+
+    return per_question(graded, test, classifier, list)
+
+
+def setfit_style(graded: pa.Table, test: pa.Table, seed: int) -> float:
+    """As in SetFit (Tunstall et al. 2022): pull answers of one score together, then a regression on top.
+
+    All pairs of a batch are used, which gives SetFit's number of pairs in three passes over the answers.
+    """
+    torch.manual_seed(seed)
+    random = np.random.default_rng(seed)
+    encoder, vocabulary, _, _ = load_pretrained(ENCODER)
+    model, width = Model(encoder, GraphShape(), vocabulary), encoder.shape.width
+    tokens, scores = (
+        vocabulary.tokenise(graded["response"].to_pylist()),
+        torch.tensor(graded["human_score"].to_pylist()),
+    )
+    ids = np.array(graded["question_id"].to_pylist())
+    optimiser = torch.optim.AdamW(encoder.layers.parameters(), 5e-5, fused=True)
+    for _ in range(3):
+        groups = [random.permutation(np.flatnonzero(ids == question)) for question in np.unique(ids)]
+        parts = [part for rows in groups for part in np.array_split(rows, max(1, len(rows) // 14))]
+        for number in random.permutation(len(parts)):
+            rows = parts[number]
+            with model.mixed_precision():
+                vectors = model.vectors(tokens.take(rows))[:, :width]
+            (
+                (vectors @ vectors.T / width - (scores[rows, None] == scores[rows]).float()) ** 2
+            ).mean().backward()
+            optimiser.step()
+            optimiser.zero_grad()
+    with model.eval().mixed_precision():
+        return per_question(
+            graded,
+            test,
+            lambda: LogisticRegression(C=10),
+            lambda texts: model.encode_texts(texts)[:, :width] / width**0.5,
+        )
+
+
+def main(data: Path, work: Path, draws: int = 3, grades: list[int] = [10, 25, 50, 67, 100]) -> None:  # noqa: B006
+    from_references(data)
+    bank = grader.read_questions(data / "istudio" / "questions.yaml")
+    pool, test = (grader.read_responses(data / "istudio" / f"{split}.csv") for split in ("train", "test"))
+    pool = pool.append_column("row", [np.arange(len(pool))])
+    ids, starter = np.array(pool["question_id"].to_pylist()), grader.Scorer(None, bank)
+    rows, slowest = [], 0.0
+    for count in grades:
+        found = defaultdict(list)
+        for seed in range(draws):
+            random = np.random.default_rng(seed)
+            drawn = pool.take(
+                np.concatenate([random.choice(np.flatnonzero(ids == q), count, False) for q in bank])
+            )
+            picked = grader.sample(pool.drop_columns("human_score"), starter, count, seed=seed)
+            picked = picked.drop_columns("human_score").append_column(
+                "human_score", pool["human_score"].take(picked["row"])
+            )
+            for name, graded in (("random", drawn), ("picked", picked)):
+                start = time.perf_counter()
+                model = grader.train(graded, bank, work / "day-one", seed=seed).bundle.path
+                slowest = max(slowest, time.perf_counter() - start)
+                found[name].append(
+                    outcome(scored(test, grader.Scorer(model)), test["human_score"].to_numpy())
+                )
+            found["baselines"].append((ngram_regression(drawn, test), setfit_style(drawn, test, seed)))
+        cells = []
+        for name in ("random", "picked"):
+            accuracy, auto, agreed = np.array(found[name]).T
+            cells += [
+                accuracy.mean(),
+                auto.mean(),
+                np.nansum(auto * agreed) / auto.sum() if auto.any() else np.nan,
+            ]
+        rows.append([count, *map(per_cent, (*cells, *np.mean(found["baselines"], 0)))])
+        print(rows[-1], flush=True)
+    header = [
+        "Grades a question",
+        "Random: accuracy",
+        "auto",
+        "agreed",
+        "`sample`: accuracy",
+        "auto",
+        "agreed",
+    ]
+    print_table([*header, "n-grams", "SetFit-style"], rows)
+    print(f"The slowest training took {slowest:.0f} s.")
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,89 @@
+"""The inputs and models that the speed benchmarks share, and the timing of a whole command."""
+
+import os
+import random
+import subprocess
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.csv
+
+import grader
+
+SETS = {"short": "beetle", "medium": "istudio", "long": "asap-sas"}
+GRADER = [sys.executable, "-m", "grader"]
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    megabytes: float
+
+
+def run(*command: object, environment: Mapping[str, str] = {}) -> Run:
+    """Time a command from start to exit, and take its peak resident memory."""
+    # A child's peak starts from its parent's, so a small process in between does the measuring.
+    measure = (
+        "import resource, subprocess, sys, time; start = time.perf_counter();"
+        "subprocess.run(sys.argv[1:], check=True, stdout=sys.stderr);"
+        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    seconds, peak = output_of(sys.executable, "-c", measure, *command, environment=environment).split()
+    return Run(float(seconds), int(peak) / (2**20 if sys.platform == "darwin" else 2**10))
+
+
+def output_of(*command: object, environment: Mapping[str, str] = {}) -> str:
+    done = subprocess.run(
+        list(map(str, command)), capture_output=True, text=True, env={**os.environ, **environment}
+    )
+    if done.returncode:
+        sys.exit(done.stderr)
+    return done.stdout
+
+
+def distinct_answers(data: Path, size: str, count: int) -> pa.Table:
+    """`count` different answers: the set's own, then more of them with two of their words replaced."""
+    source = grader.read_responses(data / SETS[size] / "train.csv").select(["question_id", "response"])
+    rows, rng = source.to_pylist(), random.Random(0)
+    words = [word for row in rows for word in row["response"].split()]
+    rng.shuffle(rows)
+    answers = {row["response"]: row["question_id"] for row in rows if row["response"].strip()}
+    while len(answers) < count:
+        row = rng.choice(rows)
+        changed = row["response"].split() or [""]
+        for _ in range(2):
+            changed[rng.randrange(len(changed))] = rng.choice(words)
+        answers.setdefault(" ".join(changed), row["question_id"])
+    return pa.table({"question_id": list(answers.values()), "response": list(answers)}).slice(0, count)
+
+
+def write_csv(table: pa.Table, path: Path) -> Path:
+    pyarrow.csv.write_csv(table, path)
+    return path
+
+
+def course_model(data: Path, size: str, work: Path) -> Path:
+    """The starter's six-layer MiniLM with a head for each question. Fine-tuned, it is the same graph."""
+    folder, source = work / f"model-{size}", data / SETS[size]
+    if not folder.exists():
+        graded = grader.read_responses(source / "train.csv")
+        some = graded.take(random.Random(0).sample(range(len(graded)), 900))
+        run(
+            *GRADER,
+            "train",
+            write_csv(some, work / "graded.csv"),
+            "--questions",
+            source / "questions.yaml",
+            "-o",
+            folder,
+        )
+    return folder
+
+
+def print_table(header: list[str], rows: list[list[object]]) -> None:
+    for row in (header, ["---"] * len(header), *rows):
+        print("|", " | ".join(map(str, row)), "|")
+    print(flush=True)

@@ -1,0 +1,65 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from grader.bundle import open_bundle
+from grader.legibility import unreadable
+from grader.tokens import batches
+
+STARTER = open_bundle()
+AWKWARD = st.text(
+    st.sampled_from("ab. \t\n\x0b\x00\u00a0\u0301\u200bé中İΣ'-#[]") | st.characters(codec="utf-8")
+)
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(st.lists(AWKWARD, min_size=1, max_size=6))
+def test_tokenising_word_by_word_equals_the_tokenizer(texts):
+    vocabulary = STARTER.vocabulary
+    tokens = vocabulary.tokenise(pa.array(["skipped", *texts]).slice(1))
+    ids, lengths = vocabulary.frame(tokens, np.arange(len(texts)))
+    expected = [vocabulary.tokenizer.encode(text).ids for text in texts]
+    assert [row[:length].tolist() for row, length in zip(ids, lengths, strict=True)] == expected
+
+
+def test_a_typed_control_token_is_text():
+    vocabulary = STARTER.vocabulary
+    assert vocabulary.tokenizer.token_to_id("[SEP]") not in vocabulary.tokenise(["a [SEP] b"]).ids
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.integers(2, 80), max_size=200), st.integers(1, 300), st.sampled_from([0, 0.25]))
+def test_batches_hold_every_row_once_within_their_budget_and_padding(lengths, budget, padding):
+    lengths = np.array(lengths, int)
+    parts = list(batches(lengths, budget, padding))
+    assert sorted(row for part in parts for row in part) == list(range(len(lengths)))
+    for part in parts:
+        assert len(part) == 1 or len(part) * lengths[part].max() <= budget
+        assert lengths[part].min() >= (1 - padding) * lengths[part].max()
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Without light the plant cannot make its food.", False),
+        ("no", False),
+        ("photosynthisis", False),
+        ("it dosnt get enuf sunlite to make its food", False),
+        ("p = 1/7 = 0.143, so reject H0 at \u03b1 = 0.05", False),
+        ("Sin luz la planta no puede hacer la fotosíntesis y se queda sin alimento.", True),
+        ("Ohne Licht kann die Pflanze keine Photosynthese betreiben und verhungert.", True),
+        ("Sans lumière, la plante ne peut pas fabriquer sa nourriture et elle meurt de faim.", True),
+        ("Без света растение не может питаться.", True),
+        ("没有光植物就不能进行光合作用", True),
+        ("asdkjh qwekjh zxcmnb", True),
+        ("🌱🌞", True),
+        ("\u200b", True),
+    ],
+)
+def test_the_starter_knows_which_text_it_cannot_read(text, expected):
+    tokens = STARTER.vocabulary.tokenise([text])
+    assert unreadable(tokens, STARTER.token_kinds, STARTER.manifest["fragmentation_limit"]).tolist() == [
+        expected
+    ]
