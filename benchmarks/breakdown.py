@@ -58,7 +58,7 @@ def operator_seconds(source: Path, model: Path, work: Path) -> Counter[str]:
     with mock.patch.object(ort, "InferenceSession", profiled):
         grader.score_file(source, work / "profiled.csv", model=model, device="cpu")
     seconds: Counter[str] = Counter()
-    for session, name in zip(sessions, (None, "The relational graph"), strict=True):
+    for session, name in zip(sessions, ("Other operators", None, "The relational graph"), strict=True):
         trace = Path(session.end_profiling())
         for event in json.loads(trace.read_bytes()):
             if event["cat"] == "Node":
@@ -72,6 +72,8 @@ def seconds_around_the_model(source: Path, model: Path, work: Path) -> float:
     vectors = np.random.default_rng(0).normal(size=(4096, 769)).astype(np.float32)
 
     def instant(_session: object, _outputs: None, inputs: dict) -> list[np.ndarray]:
+        if "x" in inputs:
+            return [np.zeros(1)]
         if "tokens" in inputs:
             return [vectors[: len(inputs["tokens"])]]
         _, references, levels = inputs["membership"].shape()

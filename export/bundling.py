@@ -6,11 +6,21 @@ from pathlib import Path
 import numpy as np
 import safetensors.torch
 
-from grader.bundle import CARD, ENCODERS, RELATION, TOKEN_KINDS, WEIGHTS, Bundle, evidence_key, open_bundle
+from grader.bundle import (
+    CARD,
+    ENCODERS,
+    PROBE,
+    RELATION,
+    TOKEN_KINDS,
+    WEIGHTS,
+    Bundle,
+    evidence_key,
+    open_bundle,
+)
 from grader.calibration import Calibration, Evidence, fit_temperature, probabilities
 from grader.errors import GraderError
 from grader.export.card import model_card
-from grader.export.lowering import lower_encoder
+from grader.export.lowering import lower_encoder, saturation_probe
 from grader.export.quantisation import stored_weights
 from grader.export.tracing import trace_encoder, trace_relation
 from grader.export.verification import verify
@@ -57,15 +67,14 @@ def write_bundle(checkpoint: Checkpoint, folder: Path, precision: str) -> Floats
     for device, name in ENCODERS.items():
         (folder / name).write_bytes(lower_encoder(traced, stored, weights_file, device).SerializeToString())
     (folder / RELATION).write_bytes(trace_relation(model).SerializeToString())
+    (folder / PROBE).write_bytes(saturation_probe().SerializeToString())
     np.save(folder / TOKEN_KINDS, token_kinds(model.vocabulary))
 
     def predictor(network: Network) -> Predictor:
         return Predictor(network, {**checkpoint.questions, **checkpoint.trial_questions}, checkpoint.learnt)
 
     # Both graphs run on the CPU here, so that every machine checks and calibrates in the same way.
-    cpu, cuda = (
-        predictor(Graphs(folder / ENCODERS[d], folder / RELATION, model.vocabulary)) for d in ENCODERS
-    )
+    cpu, cuda = (predictor(Graphs(folder, model.vocabulary, d)) for d in ENCODERS)
     logits = cpu.logits(held_out)
     held_out_logits = logits + checkpoint.corrections
     trained = np.array([question_id in cpu.learnt for question_id in held_out.question_ids])

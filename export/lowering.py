@@ -115,6 +115,25 @@ def _in_weights_file(weights_file: bytes) -> dict[str, TensorProto]:
     return tensors
 
 
+def saturation_probe() -> onnx.ModelProto:
+    """The largest int8 products, summed. Its output is zero only where the CPU's kernel is exact."""
+    size = 64
+    constants = {"w": np.full((size, 16), 127, np.int8), "exact": np.int32(size * 255 * 127)}
+    nodes = [
+        helper.make_node("MatMulInteger", ["x", "w"], ["y"]),
+        helper.make_node("Sub", ["exact", "y"], ["lost"]),
+    ]
+    x = helper.make_tensor_value_info("x", TensorProto.UINT8, [8, size])
+    lost = helper.make_tensor_value_info("lost", TensorProto.INT32, [8, 16])
+    tensors = [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()]
+    return _model(helper.make_graph(nodes, "probe", [x], [lost], tensors), {"": OPSET})
+
+
+def _model(graph: onnx.GraphProto, opsets: Mapping[str, int]) -> onnx.ModelProto:
+    imports = [helper.make_opsetid(domain, version) for domain, version in opsets.items()]
+    return helper.make_model(graph, opset_imports=imports, ir_version=11)
+
+
 def lower_encoder(
     traced: onnx.ModelProto, stored: Mapping[str, Tensor], weights_file: bytes, device: str
 ) -> onnx.ModelProto:
@@ -127,10 +146,4 @@ def lower_encoder(
     used = {name for node in lowering.nodes for name in node.input}
     needed = [tensors[name] for name in sorted(used & tensors.keys())]
     graph = helper.make_graph(lowering.nodes, f"encoder-{device}", source.input, source.output, needed)
-    opsets = {"": _ATTENTION_OPSET if device == "cpu" else OPSET, _CONTRIB: 1}
-    model = helper.make_model(
-        graph, opset_imports=[helper.make_opsetid(*o) for o in opsets.items()], ir_version=11
-    )
-    if device == "cuda":
-        helper.set_model_props(model, {"padded": "Texts may be padded. `lengths` gives the real tokens."})
-    return model
+    return _model(graph, {"": _ATTENTION_OPSET if device == "cpu" else OPSET, _CONTRIB: 1})

@@ -33,7 +33,7 @@ def verify(expected: Floats, actual: Floats, precision: str) -> dict[str, float]
         raise GraderError(
             f"The {precision} graph does not grade as the checkpoint does: probabilities differ by "
             f"{differences.mean():.4f} on average (at most {allowed.mean_difference}), and "
-            f"{clear_changed:.1%} of scores were clear and changed (at most {allowed.clear_scores_changed:.1%})."
+            f"{clear_changed:.1%} of scores changed clearly (at most {allowed.clear_scores_changed:.1%})."
             + " Export with --precision fp32."
             * (precision != "fp32")
         )

@@ -18,6 +18,7 @@ from grader.tokens import Ints, Vocabulary
 
 ENCODERS = {"cpu": "encoder.cpu.onnx", "cuda": "encoder.cuda.onnx"}
 RELATION = "relation.onnx"
+PROBE = "probe.onnx"
 WEIGHTS = "weights.safetensors"
 TOKENIZER = "tokenizer.json"
 TOKEN_KINDS = "token-kinds.npy"
@@ -53,10 +54,6 @@ class Bundle:
     def identity(self) -> str:
         """A hash of everything in the bundle that can affect a grade."""
         return self.manifest["identity"]
-
-    @property
-    def encoders(self) -> dict[str, Path]:
-        return {device: self.path / name for device, name in ENCODERS.items()}
 
     @property
     def card(self) -> str:

@@ -19,7 +19,7 @@ CUDA_TOLERANCE = 0.02
 MATCH_SIMILARITY = 0.5
 """An answer that is less like every reference of its score than this matches none."""
 
-MATCH_CONFIDENCE = 0.6
+MATCH_CONFIDENCE = 0.5
 """Below this, feedback for the suggested score is too likely to be the wrong feedback."""
 
 REASONS = list(Reason)

@@ -59,7 +59,6 @@ def _dots(vectors: Floats, weights: Floats) -> Floats:
 class Learnt:
     """A linear model over the encoder's vector and hashed n-grams, which corrects the graph's logits."""
 
-    graph_weight: float
     weights: Floats  # [K, D]
     bias: Floats  # [K]
     ngrams: Ints  # [N]
@@ -77,7 +76,7 @@ class Learnt:
         """A term over the encoder's vector alone."""
         no_floats, no_ints = np.zeros((len(bias), 0), np.float32), np.zeros(0, np.int32)
         centre = np.zeros_like(weights[0])
-        return cls(1, weights, bias, no_ints, no_floats[0], no_floats, centre, 0, 1, (), no_ints, no_ints)
+        return cls(weights, bias, no_ints, no_floats[0], no_floats, centre, 0, 1, (), no_ints, no_ints)
 
     def remembering(self, texts: Iterable[str], levels: Ints) -> "Learnt":
         """With people's grades kept by hash, so that the model never overrules one."""
@@ -96,9 +95,7 @@ class Learnt:
     def logits(self, graph_logits: Floats, vectors: Floats, tokens: Tokens) -> Floats:
         rows, columns, values = tf_idf(tokens, self.ngrams, self.idf)
         lexical = [np.bincount(rows, values * level[columns], len(tokens)) for level in self.ngram_weights]
-        return (
-            self.graph_weight * graph_logits + _dots(vectors, self.weights) + self.bias + np.stack(lexical, 1)
-        )
+        return graph_logits + _dots(vectors, self.weights) + self.bias + np.stack(lexical, 1)
 
     def novelty(self, vectors: Floats) -> Floats:
         """How much further from the centre than a training answer, in standard deviations."""
@@ -121,7 +118,6 @@ _REFERENCE = pa.struct([("id", pa.string()), ("score", pa.float64()), ("text", p
 _SCHEMA = pa.schema(
     {
         "fingerprint": pa.string(),
-        "graph_weight": pa.float64(),
         "weights": _FLOATS,
         "bias": _FLOATS,
         "ngrams": pa.list_(pa.int32()),

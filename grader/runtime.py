@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from grader.bundle import ENCODERS, PROBE, RELATION, Bundle
 from grader.errors import GraderError
 from grader.nodes import QuestionNodes, question_nodes
 from grader.questions import Question
@@ -62,15 +63,14 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _session(graph: Path, gpu: int | None) -> Any:
+def _session(graph: Path, gpu: int | None = None, *, unsigned: bool = False) -> Any:
     options = ort.SessionOptions()
     # One thread a batch and several batches at once is faster than threads within a batch.
     options.intra_op_num_threads = 1
     options.log_severity_level = _FATAL_ONLY
     # Batch shapes seldom repeat, and a stored memory plan for each would grow without end.
     options.enable_mem_pattern = False
-    # On x86 without VNNI, u8 x s8 products saturate. With this, such CPUs take the exact u8 x u8 kernel.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    options.add_session_config_entry("session.x64quantprecision", str(int(unsigned)))
     providers: list[tuple[str, dict[str, int]]]
     if gpu is None:
         # SkipLayerNormalization is several times slower on CPU than the two nodes that it replaces.
@@ -83,6 +83,16 @@ def _session(graph: Path, gpu: int | None) -> Any:
     if providers[0][0] not in session.get_providers():
         raise RuntimeError("the CUDA provider did not load")
     return session
+
+
+def _saturates(probe: Path) -> bool:
+    """Whether u8 x s8 products overflow here, as on x86 without VNNI.
+
+    The runtime can then use unsigned weights, which is exact. That takes twice as long even on a CPU that
+    does not need it, so it is tried and not assumed.
+    """
+    session = _session(probe)
+    return bool(session.run(None, {"x": np.full(session.get_inputs()[0].shape, 255, np.uint8)})[0].any())
 
 
 def _ran_out_of_memory(error: Exception) -> bool:
@@ -98,22 +108,26 @@ def _to_common_shape(ids: Ints, lengths: Ints, window: int) -> tuple[Ints, Ints]
 
 
 class Graphs:
-    """An exported model, running on one device. Safe to use from several threads."""
+    """The graphs in `folder` that were made `for_device`, running on a GPU or else on the CPU.
+
+    Safe to use from several threads.
+    """
 
     def __init__(
         self,
-        encoder: Path,
-        relation: Path,
+        folder: Path,
         vocabulary: Vocabulary,
+        for_device: str,
         *,
         threads: int | None = None,
         gpu: int | None = None,
     ) -> None:
         self.vocabulary = vocabulary
         self._gpu = gpu
-        self._encoder = _session(encoder, gpu)
-        self._relation = _session(relation, gpu)
-        self._padded = "padded" in self._encoder.get_modelmeta().custom_metadata_map
+        self._padded = for_device == "cuda"
+        unsigned = for_device == "cpu" and _saturates(folder / PROBE)
+        self._encoder = _session(folder / ENCODERS[for_device], gpu, unsigned=unsigned)
+        self._relation = _session(folder / RELATION, gpu)
         self._width: int = self._encoder.get_outputs()[0].shape[1]
         kind = "cpu" if gpu is None else "cuda"
         self.batch_tokens = _BATCH_TOKENS[kind]
@@ -176,15 +190,7 @@ class Graphs:
         return logits, similarity
 
 
-def start(
-    encoders: Mapping[str, Path],
-    relation: Path,
-    vocabulary: Vocabulary,
-    device: str,
-    *,
-    threads: int | None = None,
-    gpu: int = 0,
-) -> tuple[Graphs, Device]:
+def start(bundle: Bundle, device: str, *, threads: int | None = None, gpu: int = 0) -> tuple[Graphs, Device]:
     """Start the graphs on the device asked for. `auto` takes CUDA only after a trial run has worked."""
     if device not in DEVICES:
         raise GraderError(f"There is no device '{device}'. Choose one of: {', '.join(DEVICES)}.")
@@ -195,7 +201,7 @@ def start(
             try:
                 with redirect_stdout(io.StringIO()):  # It prints what it cannot find.
                     ort.preload_dlls()
-                graphs = Graphs(encoders["cuda"], relation, vocabulary, gpu=gpu)
+                graphs = Graphs(bundle.path, bundle.vocabulary, "cuda", gpu=gpu)
                 _try_out(graphs)
                 return graphs, Device("cuda", f"GPU {gpu} passed a trial run")
             except Exception as error:
@@ -205,7 +211,7 @@ def start(
                 )
         if device == "cuda":
             raise GraderError(f"Cannot use --device cuda: {why}. Use --device cpu to grade without a GPU.")
-    return Graphs(encoders["cpu"], relation, vocabulary, threads=threads), Device("cpu", why)
+    return Graphs(bundle.path, bundle.vocabulary, "cpu", threads=threads), Device("cpu", why)
 
 
 def _try_out(graphs: Graphs) -> None:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from grader import runtime
-from grader.bundle import RELATION, open_bundle
+from grader.bundle import open_bundle
 from grader.decisions import NONE, REASONS, decide, policies, undecided
 from grader.errors import GraderError
 from grader.legibility import unreadable
@@ -56,9 +56,7 @@ class Scorer:
         self.questions: QuestionBank = (
             questions if isinstance(questions, Mapping) else read_questions(Path(questions))
         )
-        graphs, self.device = runtime.start(
-            bundle.encoders, bundle.path / RELATION, bundle.vocabulary, device, threads=threads, gpu=gpu
-        )
+        graphs, self.device = runtime.start(bundle, device, threads=threads, gpu=gpu)
         self.chunk_rows = _CHUNK_ROWS[self.device.name]
         self.predictor = Predictor(graphs, self.questions, bundle.learnt)
         self._policy = policies(bundle, agreement, self.device.name)

@@ -28,7 +28,6 @@ _MOST_NEGATED_WORDS = 25
 _WORD = re.compile(r"\w+")
 _NEGATION = re.compile(r" not\b")
 _AUXILIARY = re.compile(r"\b(is|are|was|were|will|would|can|could|does|do|did|should)\b")
-_SENTENCE_END = re.compile(r"(?<=[.?!])\s+")
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ class Episodes:
     def loss(self, batch: Episode, *, warm: bool) -> Tensor:
         """Each answer is graded several times, with other references and on another scale each time."""
         model, random = self.model, self.random
-        context, prompt = self._context_and_prompt(batch.question)
+        prompt = batch.question.question
         own = [r.text for r in batch.question.references]
         own = list(random.permutation(np.array(own, object))[:_MOST_OWN_REFERENCES])
         texts = [*own, *batch.answers.texts]
@@ -70,10 +69,10 @@ class Episodes:
         texts += self._decoys(batch.question, prompt, np.array(texts, object)[levels == 2])
         levels = np.pad(levels, (0, len(texts) - genuine))
 
-        clipped = [" ".join(text.split()[:_MOST_WORDS]) for text in (*texts, prompt, context)]
+        clipped = [" ".join(text.split()[:_MOST_WORDS]) for text in (*texts, prompt)]
         with model.mixed_precision():
             vectors = model.vectors(model.vocabulary.tokenise(clipped))
-        candidates, question, context_vector = vectors[:-2], vectors[-2:-1], vectors[-1:] * bool(context)
+        candidates, question = vectors[:-1], vectors[-1:]
 
         rows = np.tile(np.arange(len(own), len(texts)), _VIEWS)
         same = np.unique([plain(text) for text in texts], return_inverse=True)[1]
@@ -84,10 +83,8 @@ class Episodes:
         membership = model.tensor(np.eye(_MOST_LEVELS, dtype=np.float32)[graded_as] * chosen[..., None])
         scale = model.tensor(scales.astype(np.float32))
         truth = model.tensor(graded_as[np.arange(len(rows)), rows])
-        answers = candidates[model.tensor(rows)]
-        logits, similarity = model.graph(
-            answers, context_vector, question, candidates[None], membership, scale
-        )
+        answers = candidates.index_select(0, model.tensor(rows))
+        logits, similarity = model.graph(answers, 0 * question, question, candidates[None], membership, scale)
         return objective(logits, similarity, membership, scale, truth, warm=warm)
 
     def _decoys(self, question: Question, prompt: str, correct: NDArray[Any]) -> list[str]:
@@ -127,12 +124,6 @@ class Episodes:
             chosen[random.permutation(np.flatnonzero((levels == level) & allowed))[:count]] = True
         chosen[0] |= not chosen[levels == size - 1].any()
         return levels, chosen, np.pad(np.linspace(0, 1, size), (0, _MOST_LEVELS - size))
-
-    def _context_and_prompt(self, question: Question) -> tuple[str, str]:
-        """The sets have no contexts, so half the time a prompt's first sentences stand in for one."""
-        sentences = _SENTENCE_END.split(question.question)
-        cut = self.random.integers(len(sentences)) if self.random.random() < 0.5 else 0
-        return " ".join(sentences[:cut]), " ".join(sentences[cut:])
 
     def validation_loss(self) -> float:
         logits, levels = zip(*self.trial_results(), strict=True)

@@ -27,16 +27,16 @@ from grader.training.model import Model
 from grader.training.pretrained import load_pretrained
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-SCHEDULE = Schedule(epochs=4, encoder_rate=4e-5)
+SCHEDULE = Schedule(epochs=2, encoder_rate=3e-5, graph_rate=2e-3)
 SEED = 0
 
 LIMITS = """\
-This is the starter. It knows no question, and grades from a question's references alone. It learnt from
-English answers about school science, electric circuits and computer networks, on a scale of no, partial and
-full credit. Each held-out question above counts twice: with its own references, and with three graded answers
-for each score beside them. In other subjects it is less accurate, and its confidence is too high. It compares
-meanings and does not reason, so it can miss a wrong number or a "not". Treat its scores as suggestions, and
-train on fifty grades for each question before relying on any."""
+This is the starter. It knows no question, and grades by comparing an answer with the question and its
+references. It uses a question's context only after fine-tuning. It learnt from English answers about school
+science, electric circuits and computer networks. Each held-out question above was graded twice: from its own
+references, and with three graded answers for each score beside them. In other subjects it is less accurate,
+and its confidence may be too high. It does not reason, so it can miss a wrong number or a "not". Treat its
+scores as suggestions, and train on about fifty grades for each question before relying on any."""
 
 CREDIT = """\
 The starter's weights, and weights trained from them, are under CC BY-SA 3.0
@@ -83,6 +83,9 @@ def main(data: Path, output: Annotated[Path | None, typer.Option("--output", "-o
         torch.manual_seed(SEED)
         encoder, vocabulary, _, revision = load_pretrained(ENCODER)
         model = Model(encoder, GraphShape(), vocabulary)
+        # A graph that sees what the texts are about learns how each set was graded, which misleads it in
+        # a new course. The starter's sees only how they relate. Fine-tuning opens this path.
+        model.graph.content.requires_grad_(False).weight.zero_()
         fit(model, Episodes(model, corpus, SEED), SCHEDULE, progress)
         write_bundle(as_checkpoint(model, corpus, revision), folder, "int8")
 

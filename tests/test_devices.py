@@ -8,7 +8,7 @@ from conftest import EXAMPLES, invented_grades, run_grader
 
 import grader
 from grader import runtime
-from grader.bundle import RELATION, open_bundle
+from grader.bundle import open_bundle
 from grader.decisions import CUDA_TOLERANCE, policies
 
 NO_GPU = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
@@ -60,7 +60,7 @@ class SmallDevice:
 
 def test_batches_shrink_after_running_out_of_memory(tiny_model):
     bundle = open_bundle(tiny_model)
-    graphs = runtime.Graphs(bundle.encoders["cuda"], tiny_model / RELATION, bundle.vocabulary)
+    graphs = runtime.Graphs(tiny_model, bundle.vocabulary, "cuda")
     tokens = bundle.vocabulary.tokenise(invented_grades(200)["response"].to_pylist())
     expected = graphs.encode(tokens)
     graphs._encoder = SmallDevice(graphs._encoder, room=100)

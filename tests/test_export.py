@@ -44,7 +44,7 @@ def test_cuda_attention_takes_lengths_and_no_mask(tiny_model):
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_each_devices_graph_in_fp32_equals_the_checkpoint(device, exact, tiny_model):
     model = load_checkpoint(tiny_model / "checkpoint").model
-    graphs = Graphs(exact.encoders[device], exact.path / RELATION, exact.vocabulary)
+    graphs = Graphs(exact.path, exact.vocabulary, device)
     tokens = exact.vocabulary.tokenise([*TEXTS, "water " * 400])
     np.testing.assert_allclose(graphs.encode(tokens), model.encode(tokens), atol=2e-4)
 

@@ -67,17 +67,18 @@ class AsRRN(nn.Module):
         self.content_dropout = nn.Dropout(0.3)
         self.kinds = nn.Parameter(torch.randn(len(Nodes._fields), size) * 0.1)
         self.credit = nn.Linear(3, size, bias=False)
-        self.two_levels = nn.Parameter(torch.zeros(size))
+        self.scale = nn.Linear(2, size, bias=False)
         self.relations = nn.Sequential(nn.Linear(_RELATIONS, size), nn.ReLU(), nn.Linear(size, size))
         self.interaction = nn.Linear(size, size, bias=False)
         self.closeness = nn.Linear(_RELATIONS, 1, bias=False)
         self.f = Message(size)
         self.g = Update(size)
         self.vote = nn.Linear(size, 1)
+        self.pull = nn.Parameter(torch.tensor([1.0, 0.5, 1.0]))
         self.theta = nn.Linear(size, 2)
         with torch.no_grad():
             # Before any training, an answer takes the score of the references nearest in meaning.
-            self.closeness.weight.zero_()[0, :4] = torch.tensor([1.0, 0.25, 0.5, 0.25])
+            self.closeness.weight.zero_()[0, :4] = torch.tensor([0.5, 0.1, 0.25, 0.1])
 
     def forward(
         self,
@@ -100,10 +101,11 @@ class AsRRN(nn.Module):
         credit = membership @ levels[:, :, None]
 
         c, q, r, a = (self._content(node) for node in (context, question, references, answers))
-        middle = (levels * (1 - levels)).amax(-1)[:, None, None]
+        partial_levels = (levels * (1 - levels) > 0).float().sum(-1)[:, None, None]
+        fineness = torch.cat([partial_levels.clamp(max=1), (partial_levels - 1).clamp(0, 3) / 3], dim=-1)
         x = Nodes(
             context=c + self.kinds[0],
-            question=q + self.kinds[1] + (middle == 0).float() * self.two_levels,
+            question=q + self.kinds[1] + self.scale(fineness),
             references=r + self.kinds[2] + self.credit(_anchors(credit)),
             answer=a + self.kinds[3],
             super_node=self.kinds[4][None, None],
@@ -133,8 +135,25 @@ class AsRRN(nn.Module):
         # Equation 3. A parabola over the credit gives logits for a scale with any number of levels.
         slope, bend = self.theta(h.answer[:, 0]).split(1, dim=-1)
         centred = 2 * levels - 1
-        votes = _votes(closeness + self.vote(from_references), membership)
+        support = closeness + self.vote(from_references)
+        votes = self._votes(support, answers, references, membership)
         return slope * centred + bend * centred * centred + votes, similarity
+
+    def _votes(self, support: Tensor, answers: Tensor, references: Tensor, membership: Tensor) -> Tensor:
+        """What each level's own references say for it [B, K], against the mean of the levels that have any.
+
+        They speak one by one, through `support` [B, R, 1], and together, through the distance to their
+        centre, which is fair to a level whose references differ widely.
+        """
+        counts = membership.sum(1)
+        present = counts.clamp(max=1)
+        singly = torch.logsumexp(support + (1 - membership) * ABSENT, dim=1) - counts.clamp(min=1).log()
+        centres = membership.transpose(1, 2) @ references / counts.clamp(min=1)[..., None]
+        half = torch.ones(self.width, device=self.pull.device) * 4 / self.width
+        pulled = centres * torch.cat([self.pull[0] * half, self.pull[1] * half, self.pull[2:] * 10])
+        together = _dots(answers, pulled)[..., 0] - (centres * pulled).sum(-1) / 2
+        votes = (singly + together) * present
+        return votes - present * votes.sum(-1, keepdim=True) / present.sum(-1, keepdim=True).clamp(min=1)
 
     def _content(self, vectors: Tensor) -> Tensor:
         return self.content(self.content_dropout(vectors[..., : self.width]))
@@ -170,12 +189,3 @@ def _dots(one: Tensor, many: Tensor) -> Tensor:
 def _anchors(credit: Tensor) -> Tensor:
     """A credit [..., 1] as a mix [..., 3] of none, half and full."""
     return torch.cat([torch.relu(1 - 2 * credit), 1 - (2 * credit - 1).abs(), torch.relu(2 * credit - 1)], -1)
-
-
-def _votes(support: Tensor, membership: Tensor) -> Tensor:
-    """Support [B, R, 1] pooled for each level [B, K], against the mean of the levels that have references."""
-    counts = membership.sum(1)
-    present = counts.clamp(max=1)
-    pooled = torch.logsumexp(support + (1 - membership) * ABSENT, dim=1) - counts.clamp(min=1).log()
-    pooled = pooled * present
-    return pooled - present * pooled.sum(-1, keepdim=True) / present.sum(-1, keepdim=True).clamp(min=1)

@@ -69,7 +69,9 @@ class FineTuning:
         parts = zip(*(self.held[number] for number in self.numbers[batch]), strict=True)
         context, question, references, membership, levels = map(_stack_padded, parts)
         logits, similarity = model.graph(answers, context, question, references, membership, levels)
-        own = _LINEAR_SCALE * self.linear[model.tensor(self.numbers[batch]), : logits.shape[1]]
+        # Not plain indexing, whose gradient is summed in whatever order the threads finish.
+        own = self.linear.index_select(0, model.tensor(self.numbers[batch]))
+        own = _LINEAR_SCALE * own[:, : logits.shape[1]]
         logits = logits + (own[..., :-1] @ answers[..., None])[..., 0] + own[..., -1]
         return objective(logits, similarity, membership, levels, model.tensor(self.levels[batch]), warm=warm)
 

@@ -23,7 +23,7 @@ class Prior:
 
     vector: float
     wording: float
-    bias: float = 1.5
+    bias: float = 1
 
 
 def fit_head(

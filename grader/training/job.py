@@ -37,8 +37,9 @@ FINE_TUNE_FROM = 1000
 
 _FEWEST_GRADES = 10
 _VALIDATION_ONE_IN = 8
-_UNTESTED = Calibration(temperature=4, evidence={})
-"""Fine-tuning leaves no evidence on new questions, and makes the graph overconfident on them."""
+_UNTESTED = Calibration(temperature=2, evidence={})
+"""Fine-tuning leaves no evidence on new questions, and makes the graph overconfident on them.
+After fine-tuning on istudio, the best temperature for the starter's held-out questions is 1.7."""
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,7 @@ from grader.training.model import Model
 from grader.training.references import pick_references, were_picked
 
 _FOLDS = 5
-_FEW_GRADES = Prior(vector=1, wording=1)
-_GRAPH_WEIGHT = 0.7
+_FEW_GRADES = Prior(vector=1, wording=0.5)
 _WORDING_ALONE = Prior(vector=0, wording=2)
 _WORDING_WEIGHTS = (0, 0.25, 0.5, 0.75, 1, 1.5)
 
@@ -132,7 +131,7 @@ def cross_fit(
         learnt = {}
         for key, places in graded.by_question().items():
             question, rows = complete[key], chosen[places]
-            offsets = _GRAPH_WEIGHT * network.graph_logits(question, training[rows])
+            offsets = network.graph_logits(question, training[rows])
             head = fit_head(
                 vectors[rows],
                 tokens.take(rows),
@@ -141,7 +140,7 @@ def cross_fit(
                 credits(question),
                 _FEW_GRADES,
             )
-            head = replace(head, graph_weight=_GRAPH_WEIGHT, picked=picked[key])
+            head = replace(head, picked=picked[key])
             learnt[question.fingerprint] = with_spread(head, vectors[rows])
         return learnt
 
