@@ -34,7 +34,7 @@ def with_questions(data: Path, answers: pa.Table, count: int, work: Path) -> tup
     return write_csv(answers.set_column(0, "question_id", pa.array(dealt)), work / "dealt.csv"), questions
 
 
-def main(data: Path, work: Path, rows: int = 100_000, question_rows: int = 60_000) -> None:
+def main(data: Path, work: Path, rows: int = 100_000, question_rows: int = 100_000) -> None:
     work.mkdir(parents=True, exist_ok=True)
     model, output, table = course_model(data, "short", work), work / "scored.csv", []
 

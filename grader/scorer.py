@@ -21,8 +21,8 @@ from grader.tokens import Flags, Floats, Ints
 
 DEFAULT_AGREEMENT = 0.9
 
-_CHUNK_ROWS = {"cpu": 8192, "cuda": 32_768}
-_REMEMBERED_CHUNKS = 8
+_CHUNK_ROWS = {"cpu": 16_384, "cuda": 32_768}
+_REMEMBERED_CHUNKS = 4
 _STATUSES = list(Status)
 
 
