@@ -39,7 +39,7 @@ def _loose(column: pa.ChunkedArray) -> pa.Array:
     return pc.replace_with_mask(text, numbers, pc.if_else(pc.equal(bare, ""), "0", bare))
 
 
-def _keys(table: pa.Table, shared: list[str]) -> list[str]:
+def row_keys(table: pa.Table, shared: list[str]) -> list[str]:
     """Who gave which answer to which question. The text is part of it, so a changed answer is a new row."""
     empty = pa.repeat("", table.num_rows)
     response, student, attempt = (_loose(table[name]) if name in shared else empty for name in _IDENTITY)
@@ -67,7 +67,7 @@ class _Source:
                 same = pc.equal(_loose(batch.earlier["score"]), _loose(batch.table["human_score"]))
                 typed = ~flags(pc.and_(settled, same))
             found: tuple[NDArray[np.generic], ...]
-            found = (_hashes(_keys(batch.table, self.shared)), grades, batch.rows.astype(np.uint32), typed)
+            found = (_hashes(row_keys(batch.table, self.shared)), grades, batch.rows.astype(np.uint32), typed)
             for part, values in zip(parts, found, strict=True):
                 part.append(values)
         keys = np.concatenate(parts.pop(0))
@@ -179,7 +179,7 @@ class KeptGrades:
     def _take(self, source: _Source, batch: Batch) -> Batch:
         table = batch.table
         given = table["human_score"].to_numpy()
-        keys = _keys(table, source.shared)
+        keys = row_keys(table, source.shared)
         found = source.find(table, keys, given)
         earlier = np.where(found >= 0, source.grades[found], np.nan)
         taken = (found >= 0) & np.isnan(given)

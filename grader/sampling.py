@@ -14,6 +14,7 @@ from grader.graded_files import Source, answers_in, name_of
 from grader.learnt import vector_prior
 from grader.questions import plain
 from grader.responses import read_responses
+from grader.sampled_grades import SampledGrades
 from grader.scorer import Scorer
 from grader.tables.formats import check_writable
 from grader.tokens import Floats, Ints, rows_by_value
@@ -37,6 +38,8 @@ def sample(
     if count < 1:
         raise GraderError(f"-n is {count}. Ask for at least one answer for each question.")
     table = answers_in(responses, scorer.questions, columns)
+    if isinstance(responses, Path | str):
+        table = SampledGrades(Path(responses), scorer.questions).fill(table)
     texts = np.array(table["response"].to_pylist(), object)
     graded = table["human_score"].is_valid().to_numpy(zero_copy_only=False)
     numbers = np.array([scorer.predictor.numbers.get(q, -1) for q in table["question_id"].to_pylist()], int)

@@ -21,6 +21,7 @@ from grader.question_file import questions_beside
 from grader.questions import QuestionBank, bank_fingerprint
 from grader.responses import Batch, Responses, open_responses, scales, table_responses, with_grades
 from grader.run_record import read_record, write_record
+from grader.sampled_grades import SampledGrades, samples_of
 from grader.stray_edits import keep_stray_edits
 from grader.summary import Summary, Tally, showable
 from grader.tables.atomic import drafting, exclusive, protect
@@ -111,6 +112,7 @@ def stamp(job: Job, scorer: "Scorer") -> dict[str, Any]:
         "agreement": scorer.agreement,
         "device": scorer.device.name,
         "input_sha256": file_hash(job.source),
+        "samples_sha256": [file_hash(path) for path in samples_of(job.source)],
         "options": json.loads(
             json.dumps({key: value for key, value in asdict(job.columns).items() if value})
         ),
@@ -140,7 +142,11 @@ def run(
     loaded = time.perf_counter()
     made_by = made_by or stamp(job, scorer)
     tally = Tally(scorer.questions)
+    sampled = SampledGrades(job.source, scorer.questions)
     columns: list[str] = []
+
+    def checked(responses: Responses) -> Iterator[Batch]:
+        return sampled.apply(_with_a_known_question(responses, job, scorer.questions))
 
     def scored(batches: Iterable[Batch]) -> Iterator[pa.Table]:
         for batch, grades in grading(batches):
@@ -162,6 +168,7 @@ def run(
             device=scorer.device.name,
             agreement=scorer.agreement,
             passed_over=responses.passed_over,
+            sampled_grades=sampled.taken,
             seconds={name: round(value, 3) for name, value in seconds.items()},
         )
         return tally.fill(summary)
@@ -169,18 +176,18 @@ def run(
     reader = open_responses(job.source, scorer.questions, job.columns, scorer.chunk_rows)
     if job.output == STANDARD_OUTPUT:
         with reader as responses:
-            _print(scored(_with_a_known_question(responses, job, scorer.questions)))
+            _print(scored(checked(responses)))
         return summarise(responses)
 
     check_writable(job.output)
-    protect(job.output, [job.source, job.question_file])
+    protect(job.output, [job.source, job.question_file, *samples_of(job.source)])
     about = {key: made_by[key] for key in _EMBEDDED}
     with reader as responses, exclusive(job.output):
         record = read_record(job.output)
         kept = KeptGrades(job.output, scorer.questions, record.get("corrections", ()))
         protect(kept.beside, [job.source])
         with drafting(job.output) as draft:
-            batches = map(kept.apply, _with_a_known_question(responses, job, scorer.questions))
+            batches = map(kept.apply, checked(responses))
             write_tables(scored(batches), draft, scales(scorer.questions), json.dumps(about))
             kept.check_unchanged()
             kept.secure()

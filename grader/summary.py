@@ -42,6 +42,7 @@ class Summary:
     """For each question: the count, the sum and the sum of squares of its answers' novelty."""
     unknown_questions: list[str] = field(default_factory=list)
     passed_over: list[str] = field(default_factory=list)
+    sampled_grades: int = 0
     kept_grades: int = 0
     overruled_grades: int = 0
     unmatched_grades: int = 0
@@ -94,6 +95,7 @@ def combine(files: Sequence[Summary], folder: str, output: str, seconds: float) 
         device=each("device"),
         unknown_questions=sorted({name for file in files for name in file.unknown_questions}),
         passed_over=sorted({name for file in files for name in file.passed_over}),
+        sampled_grades=sum(file.sampled_grades for file in files),
         kept_grades=sum(file.kept_grades for file in files),
         overruled_grades=sum(file.overruled_grades for file in files),
         unmatched_grades=sum(file.unmatched_grades for file in files),

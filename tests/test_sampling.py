@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -60,6 +61,34 @@ def test_a_sample_that_someone_has_begun_to_grade_is_not_overwritten(tiny_model,
     write_table(pa.Table.from_pylist([rows[0] | {"human_score": 1.0}, *rows[1:]]), tmp_path / "to-grade.xlsx")
     assert run_grader(*command, cwd=tmp_path).returncode == 2
     assert grader.read_responses(tmp_path / "to-grade.xlsx")["human_score"][0].as_py() == 1
+
+
+def test_grades_typed_into_a_sample_count_for_its_source_while_the_question_is_the_same(tiny_model, tmp_path):
+    source = shutil.copy(EXAMPLES / "responses.csv", tmp_path)
+    (tmp_path / "round").mkdir()
+    assert (
+        run_grader(
+            "sample", source, "-n", 3, "-o", tmp_path / "round/1.csv", "--model", tiny_model
+        ).returncode
+        == 0
+    )
+    picked = grader.read_responses(tmp_path / "round/1.csv")
+    write_table(
+        picked.drop_columns("human_score").append_column("human_score", [[0.0] * 9]), tmp_path / "round/1.csv"
+    )
+
+    summary = grader.score_file(source, tmp_path / "scored.csv", model=tiny_model)
+    scored = grader.read_responses(tmp_path / "scored.csv")
+    assert summary.sampled_grades == summary.statuses["human"] == 9
+    assert set(keys(scored.filter(scored["human_score"].is_valid()))) == set(keys(picked))
+    assert not set(keys(picked)) & set(keys(grader.sample(source, grader.Scorer(tiny_model), 10)))
+
+    questions = grader.read_questions(EXAMPLES / "questions.yaml")
+    questions["2"] = replace(questions["2"], question="Why do you sweat when you run?")
+    assert (
+        grader.score_file(source, tmp_path / "next.csv", model=tiny_model, questions=questions).sampled_grades
+        == 6
+    )
 
 
 def test_clustering_finds_separate_groups_and_no_more_than_there_are():

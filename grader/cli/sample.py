@@ -28,6 +28,7 @@ def sample(
 ) -> None:
     """Pick the answers that are most worth grading by hand."""
     from grader.responses import write_table
+    from grader.sampled_grades import note_sample
     from grader.sampling import check_holds_no_grades
     from grader.scoring import find_questions
     from grader.tables.atomic import protect
@@ -37,6 +38,7 @@ def sample(
     scorer = grader.Scorer(model, find_questions(questions, responses.parent), device=device.value)
     picked = grader.sample(responses, scorer, number, seed=seed, columns=columns)
     write_table(picked, output, scorer.questions)
+    note_sample(responses, output, scorer.questions)
     asked = len(picked["question_id"].unique())
     say(f"Wrote {output} with {count(len(picked), 'answer')} to {count(asked, 'question')}.")
     say("Fill in its human_score column, save it, and give it to 'grader train'.")

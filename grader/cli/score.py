@@ -113,6 +113,8 @@ def _show(summary: "Summary") -> None:
         say(f"Not graded: {some([brief(name) for name in summary.passed_over])}.")
     if summary.drifted:
         say(f"Answers differ from those the model was trained on; check some: {some(list(summary.drifted))}.")
+    if summary.sampled_grades:
+        say(f"Took {count(summary.sampled_grades, 'grade')} from the files that 'grader sample' made of it.")
     if summary.overruled_grades:
         say(f"{count(summary.overruled_grades, 'grade')} in the input gave way to one typed in the output.")
     if summary.unmatched_grades:

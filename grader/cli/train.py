@@ -136,7 +136,7 @@ def _show(result: "Training") -> None:
             f"{found.earlier_accuracy:.1%}, on {count(found.answers, 'answer')} new to both."
         )
     else:
-        say("No answer is new to both this model and an earlier one, so they were not compared.")
+        say("It was not compared with the earlier model, which could grade no answer that it had not seen.")
     for agreement in (0.8, 0.9, 0.95):
         share = share_to_read(result.bundle.known, agreement)
         say(f"At --agreement {agreement:.2f}, expect to read {share:.0%} of the answers yourself.")
