@@ -4,7 +4,6 @@ The starter never saw istudio, so it stands for a new course. Grades are drawn f
 accuracy is on its test split.
 """
 
-import time
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -116,13 +115,13 @@ def setfit_style(graded: pa.Table, test: pa.Table, seed: int) -> float:
         )
 
 
-def main(data: Path, work: Path, draws: int = 3, grades: list[int] = [10, 25, 50, 67, 100]) -> None:  # noqa: B006
+def main(data: Path, work: Path, draws: int = 3, grades: list[int] = [10, 37, 50, 100]) -> None:  # noqa: B006
     from_references(data)
     bank = grader.read_questions(data / "istudio" / "questions.yaml")
     pool, test = (grader.read_responses(data / "istudio" / f"{split}.csv") for split in ("train", "test"))
     pool = pool.append_column("row", [np.arange(len(pool))])
     ids, starter = np.array(pool["question_id"].to_pylist()), grader.Scorer(None, bank)
-    rows, slowest = [], 0.0
+    rows = []
     for count in grades:
         found = defaultdict(list)
         for seed in range(draws):
@@ -135,9 +134,7 @@ def main(data: Path, work: Path, draws: int = 3, grades: list[int] = [10, 25, 50
                 "human_score", pool["human_score"].take(picked["row"])
             )
             for name, graded in (("random", drawn), ("picked", picked)):
-                start = time.perf_counter()
-                model = grader.train(graded, bank, work / "day-one", seed=seed).bundle.path
-                slowest = max(slowest, time.perf_counter() - start)
+                model = grader.train(graded, bank, work / f"day-one-{count}", seed=seed).bundle.path
                 found[name].append(
                     outcome(scored(test, grader.Scorer(model)), test["human_score"].to_numpy())
                 )
@@ -162,7 +159,6 @@ def main(data: Path, work: Path, draws: int = 3, grades: list[int] = [10, 25, 50
         "agreed",
     ]
     print_table([*header, "n-grams", "SetFit-style"], rows)
-    print(f"The slowest training took {slowest:.0f} s.")
 
 
 if __name__ == "__main__":

@@ -77,6 +77,8 @@ def course_model(data: Path, size: str, work: Path) -> Path:
             write_csv(some, work / "graded.csv"),
             "--questions",
             source / "questions.yaml",
+            "--method",
+            "heads",
             "-o",
             folder,
         )

@@ -23,7 +23,10 @@ _MEASURED_TEXTS = 1500
 
 
 def measure_ranges(model: Model, tokens: Tokens) -> None:
-    """Record the span of each dense layer's input over a sample of the texts."""
+    """Record the span of each dense layer's input over a sample of the texts.
+
+    A few texts would miss the extremes, so they only widen the spans that the model had.
+    """
 
     def widen(layer: Dense, inputs: tuple[Tensor]) -> None:
         low, high = inputs[0].flatten(0, -2).aminmax(dim=0)
@@ -31,7 +34,7 @@ def measure_ranges(model: Model, tokens: Tokens) -> None:
         layer.input_range[1].clamp_(min=high)
 
     layers = [layer for layer in model.modules() if isinstance(layer, Dense)]
-    for layer in layers:
+    for layer in layers if len(tokens) >= _MEASURED_TEXTS else ():
         layer.input_range.zero_()
     hooks = [layer.register_forward_pre_hook(widen) for layer in layers]
     with model.mixed_precision():

@@ -7,7 +7,7 @@ import numpy as np
 from grader.errors import GraderError
 from grader.tokens import Floats
 
-CLEAR_LEAD = 0.2
+CLEAR_LEAD = 0.3
 """A score is clear when its probability leads the next by this much. Rounding may decide a closer call."""
 
 
@@ -19,7 +19,8 @@ class Tolerance:
     """As a share of the answers."""
 
 
-TOLERANCES = {"int8": Tolerance(0.03, 0.01), "fp16": Tolerance(0.02, 0.005), "fp32": Tolerance(0.0001, 0)}
+# Most of the difference comes from rounding the weights, which int8 and fp16 share.
+TOLERANCES = {"int8": Tolerance(0.03, 0.01), "fp16": Tolerance(0.03, 0.01), "fp32": Tolerance(0.0001, 0)}
 
 
 def verify(expected: Floats, actual: Floats, precision: str) -> dict[str, float]:

@@ -41,8 +41,8 @@ def tf_idf(tokens: Tokens, known: Ints, idf: Floats) -> tuple[Ints, Ints, Floats
 
 def vector_prior(size: int) -> Floats:
     """The standard deviation expected of a question's weight on each entry of the encoder's vector."""
-    # The last entry, how much the answer says, tells more than any other.
-    return np.append(np.full(size - 1, 2 / np.sqrt(size)), 6)
+    meaning, wording, amount = 2.6 / np.sqrt(size), 1.4 / np.sqrt(size), 3
+    return np.repeat([meaning, wording, amount], [size // 2, size // 2, 1])
 
 
 def _hashes(texts: Iterable[str]) -> Ints:

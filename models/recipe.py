@@ -86,7 +86,8 @@ def main(data: Path, output: Annotated[Path | None, typer.Option("--output", "-o
         # A graph that sees what the texts are about learns how each set was graded, which misleads it in
         # a new course. The starter's sees only how they relate. Fine-tuning opens this path.
         model.graph.content.requires_grad_(False).weight.zero_()
-        fit(model, Episodes(model, corpus, SEED), SCHEDULE, progress)
+        episodes = Episodes(model, corpus, SEED)
+        fit(model, episodes, SCHEDULE, progress, episodes.validation_loss)
         write_bundle(as_checkpoint(model, corpus, revision), folder, "int8")
 
 

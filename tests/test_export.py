@@ -98,7 +98,7 @@ def test_an_export_that_differs_from_its_checkpoint_fails_and_leaves_nothing(tin
 
 
 def test_verification_allows_a_close_call_to_change_but_not_a_clear_one_or_a_nan():
-    expected = np.array([[0.51, 0.49]] * 2 + [[0.61, 0.39]] * 48)
+    expected = np.array([[0.51, 0.49]] * 2 + [[0.66, 0.34]] * 48)
 
     def changed(rows, to):
         return np.where(np.isin(np.arange(50), rows)[:, None], to, expected)

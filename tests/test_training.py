@@ -45,12 +45,19 @@ def test_a_fine_tuned_model_grades_new_answers(tiny_model):
     assert np.mean(score(fresh, tiny_model)["score"].to_numpy() == fresh["human_score"].to_numpy()) > 0.95
 
 
-def test_few_grades_serve_both_learning_and_calibration_and_leave_the_starters_network_alone(course):
-    bundle, starter = open_bundle(course / "model"), open_bundle()
+def test_few_grades_serve_both_learning_and_calibration(course):
+    bundle = open_bundle(course / "model")
     assert bundle.manifest["origin"]["answers"] == 90
     assert sum(len(e.right) + len(e.wrong) for e in bundle.known.evidence.values()) == 90
-    assert bundle.manifest["files"]["weights.safetensors"] == starter.manifest["files"]["weights.safetensors"]
-    assert bundle.new == starter.new
+    assert bundle.new.evidence == {}
+
+
+def test_heads_alone_leave_the_starters_network_and_its_evidence_as_they_are(tmp_path):
+    result, starter = grader.train(invented_grades(45), QUESTIONS, tmp_path, method="heads"), open_bundle()
+    weights = [bundle.manifest["files"]["weights.safetensors"] for bundle in (result.bundle, starter)]
+    assert weights[0] == weights[1]
+    assert result.bundle.new == starter.new
+    assert (result.comparison.earlier, result.comparison.answers) == ("the starter", 45)
 
 
 def test_picked_references_serve_with_the_teachers_own_question_file(course):
@@ -118,7 +125,7 @@ def test_a_later_file_corrects_an_earlier_one():
             "0 graded answers that are not also trained on",
         ),
         (invented_grades(30), {"encoder": str(EXAMPLES)}, "Cannot load the encoder"),
-        (invented_grades(30), {"epochs": 2, "fine_tune": False}, "--no-fine-tune"),
+        (invented_grades(30), {"epochs": 2, "method": "heads"}, "Leave out --method"),
     ],
 )
 def test_training_that_cannot_work_is_refused_and_leaves_nothing(graded, options, message, tmp_path):

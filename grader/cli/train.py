@@ -25,6 +25,13 @@ class PrecisionChoice(StrEnum):
     FP32 = "fp32"
 
 
+class MethodChoice(StrEnum):
+    AUTO = "auto"
+    HEADS = "heads"
+    BRIEF = "brief"
+    FULL = "full"
+
+
 Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write the model to.")]
 Precision = Annotated[PrecisionChoice, Option(help="int8 runs as fp16 on CUDA. fp32 is exact and slower.")]
 Seed = Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Seeds all that is random.")]
@@ -42,10 +49,9 @@ def train(
     seed: Seed = 0,
     device: options.Device = options.DeviceChoice.AUTO,
     precision: Precision = PrecisionChoice.INT8,
-    fine_tune: Annotated[
-        bool | None,
-        Option(help="Train the whole network. Else done from 1,000 grades.", rich_help_panel=_TUNING),
-    ] = None,
+    method: Annotated[
+        MethodChoice, Option(help="auto chooses by the number of grades.", rich_help_panel=_TUNING)
+    ] = MethodChoice.AUTO,
     encoder: Annotated[
         str | None,
         Option(metavar="NAME", help="A hub name or folder. Else the starter's.", rich_help_panel=_TUNING),
@@ -69,7 +75,7 @@ def train(
             validation=validation,
             seed=seed,
             encoder=encoder,
-            fine_tune=fine_tune,
+            method=method.value,
             epochs=epochs,
             steps=steps,
             precision=precision.value,

@@ -25,11 +25,8 @@ _LINEAR_SCALE = 0.25
 class FineTuning:
     """The task of `loop.fit` for questions with graded answers. Each also gets a linear term of its own."""
 
-    def __init__(
-        self, model: Model, questions: QuestionBank, training: Graded, validation: Graded, seed: int
-    ) -> None:
+    def __init__(self, model: Model, questions: QuestionBank, training: Graded, seed: int) -> None:
         self.model = model
-        self.validation = validation
         self.random = np.random.default_rng(seed)
         self.bank = questions
         numbers = {question_id: number for number, question_id in enumerate(training.by_question())}
@@ -80,10 +77,10 @@ class FineTuning:
         own = {q.fingerprint: rows[: len(q.scores)] for q, rows in zip(self.questions, linear, strict=True)}
         return {key: Learnt.linear(rows[:, :-1], rows[:, -1]) for key, rows in own.items()}
 
-    def validation_loss(self) -> float:
+    def loss_on(self, validation: Graded) -> float:
         with self.model.mixed_precision():
-            logits = Predictor(self.model, self.bank, self.learnt()).logits(self.validation)
-        return fitted_loss(logits, self.validation.levels)
+            logits = Predictor(self.model, self.bank, self.learnt()).logits(validation)
+        return fitted_loss(logits, validation.levels)
 
 
 def _stack_padded(parts: tuple[Tensor, ...]) -> Tensor:

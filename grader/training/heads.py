@@ -24,12 +24,16 @@ class Prior:
     vector: float
     wording: float
     bias: float = 1
+    trust_in_graph: float = 1
 
 
 def fit_head(
     vectors: Floats, tokens: Tokens, levels: Ints, offsets: Floats, credits: Floats, prior: Prior
 ) -> Learnt:
-    """Multinomial logistic regression that starts from the logits `offsets` [N, K]."""
+    """Multinomial logistic regression that starts from a share of the graph's logits `offsets` [N, K].
+
+    The head is divided by that share, so that it adds to the whole logits. Calibration undoes the factor.
+    """
     known, counts = np.unique(ngrams(tokens)[1], return_counts=True)
     shared = counts >= _FEWEST_ANSWERS_WITH_NGRAM
     known, counts = known[shared], counts[shared]
@@ -48,13 +52,14 @@ def fit_head(
 
     def loss(flat: Floats) -> tuple[float, Floats]:
         on_dense, on_wording = split(flat)
-        log_chances = log_softmax(offsets + dense @ on_dense + wording @ on_wording)
+        log_chances = log_softmax(prior.trust_in_graph * offsets + dense @ on_dense + wording @ on_wording)
         errors = (np.exp(log_chances) - targets) @ coupling.T
         gradient = np.concatenate([dense.T @ errors, wording.T @ errors]).ravel()
         return -(log_chances * targets).sum() + flat @ flat / 2, gradient + flat
 
     start = np.zeros((dense.shape[1] + len(known)) * len(coupling))
-    on_dense, on_wording = split(optimize.minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-5).x)
+    best = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-5).x
+    on_dense, on_wording = split(best / prior.trust_in_graph)
     weights = scale * on_dense[:-1].T
     bias = prior.bias * on_dense[-1] - weights @ centre
     return replace(

@@ -32,8 +32,17 @@ from grader.training.loop import Progress
 from grader.training.model import Model
 from grader.training.pretrained import load_pretrained
 
-FINE_TUNE_FROM = 1000
-"""With fewer grades than this, fine-tuning gains too little to pay for the answers that it must hold out."""
+METHODS = {
+    "heads": "a head for each question, cross-fitted",
+    "brief": "briefly fine-tuned, cross-fitted",
+    "full": "fine-tuned",
+}
+
+FULL_FROM = 1000
+"""With fewer grades than this, too few can be spared for validation."""
+
+BRIEF_FROM = 25
+"""With fewer grades for each question than this, tuning the network gains nothing."""
 
 _FEWEST_GRADES = 10
 _VALIDATION_ONE_IN = 8
@@ -62,7 +71,7 @@ def train(
     validation: Source | None = None,
     seed: int = 0,
     encoder: str | None = None,
-    fine_tune: bool | None = None,
+    method: str = "auto",
     epochs: int | None = None,
     steps: int | None = None,
     precision: str = "int8",
@@ -72,8 +81,8 @@ def train(
 ) -> Training:
     """Train from the starter, or from the pretrained `encoder`, and write the bundle to `output`.
 
-    Unless `fine_tune` says otherwise, the network is fine-tuned when there are 1,000 grades or more, or
-    when `encoder`, `epochs` or `steps` is given.
+    `method` is one of METHODS. `auto` is `full` with 1,000 grades or more, or when `encoder`, `epochs` or
+    `steps` is given, else `brief` with 25 or more for each question, else `heads`.
     """
     output = Path(output)
     check_precision(precision)
@@ -82,32 +91,38 @@ def train(
     sources = list(graded) if isinstance(graded, list | tuple) else [graded]
     training, left_out = read_graded(sources, bank, columns)
     _require(len(training), f"{', '.join(map(name_of, sources))} has {len(training)} graded answers")
-    if fine_tune is False and (encoder or epochs or steps):
-        raise GraderError("--encoder, --epochs and --steps apply to fine-tuning. Leave out --no-fine-tune.")
-    if fine_tune is None:
-        fine_tune = bool(encoder or epochs or steps) or len(training) >= FINE_TUNE_FROM
+    customised = bool(encoder or epochs or steps)
+    if method == "auto":
+        method = "full" if customised else _usual_method(training)
+    if method not in METHODS:
+        raise GraderError(f"There is no method '{method}'. Choose auto or one of: {', '.join(METHODS)}.")
+    full = method == "full"
+    if customised and not full:
+        raise GraderError("--encoder, --epochs and --steps apply to full fine-tuning. Leave out --method.")
     everything = training
     if validation is not None:
         held_out = _unseen(validation, training, bank, columns, left_out)
     else:
         last = folds(training, _VALIDATION_ONE_IN, np.random.default_rng(seed)) == _VALIDATION_ONE_IN - 1
-        if fine_tune and not last.any():
+        if full and not last.any():
             raise GraderError(
                 "These answers are too alike to hold any out. Grade more, or give --validation."
             )
-        training, held_out = training[~(last & fine_tune)], training[last & fine_tune]
+        training, held_out = training[~(last & full)], training[last & full]
 
     with replacing(output) as folder:
         torch.manual_seed(seed)
         progress("Loading the encoder", 0)
         model, origin, starter = _starting_point(encoder, steps)
         model.to(place)
-        if fine_tune:
+        if full:
             lessons = methods.fine_tune(
                 model, bank, training, held_out, epochs=epochs, seed=seed, progress=progress
             )
         else:
-            lessons = methods.cross_fit(model, bank, training, held_out, seed=seed, progress=progress)
+            lessons = methods.cross_fit(
+                model, bank, training, held_out, tune=method == "brief", seed=seed, progress=progress
+            )
         limit = fragmentation_limit(
             model.vocabulary.tokenise(list(training.texts)), token_kinds(model.vocabulary)
         )
@@ -122,11 +137,11 @@ def train(
             held_out=lessons.held_out,
             corrections=lessons.corrections,
             trial_questions={},
-            new_questions=starter.new if starter and not fine_tune else _UNTESTED,
+            new_questions=starter.new if starter and method == "heads" else _UNTESTED,
             fragmentation_limit=limit,
             origin=origin
             | {
-                "method": "fine-tuned" if fine_tune else "a head for each question, cross-fitted",
+                "method": METHODS[method],
                 "answers": len(training),
                 "questions": len(lessons.learnt),
                 "seed": seed,
@@ -138,6 +153,12 @@ def train(
         comparison = compare(output, bank, lessons.held_out, right)
     untrained = [q.id for q in bank.values() if q.fingerprint not in lessons.learnt]
     return Training(open_bundle(output), len(right), float(right.mean()), +left_out, untrained, comparison)
+
+
+def _usual_method(training: Graded) -> str:
+    if len(training) >= FULL_FROM:
+        return "full"
+    return "brief" if len(training) >= BRIEF_FROM * len(training.by_question()) else "heads"
 
 
 def _require(count: int, fact: str) -> None:

@@ -26,7 +26,7 @@ class Schedule:
 
 
 class Task(Protocol[Batch]):
-    """What to learn from, and how to tell whether it is getting better."""
+    """What to learn from."""
 
     def parameters(self) -> list[nn.Parameter]:
         """Any weights that are learnt beside the model's."""
@@ -36,11 +36,15 @@ class Task(Protocol[Batch]):
 
     def loss(self, batch: Batch, *, warm: bool) -> Tensor: ...
 
-    def validation_loss(self) -> float: ...
 
-
-def fit(model: Model, task: Task[Batch], schedule: Schedule, progress: Progress) -> list[float]:
-    """Train, and leave the model with its best epoch's weights. Returns each epoch's validation loss."""
+def fit(
+    model: Model,
+    task: Task[Batch],
+    schedule: Schedule,
+    progress: Progress,
+    validate: Callable[[], float] | None = None,
+) -> None:
+    """Train, and leave the model with the weights of the epoch that `validate` finds best, else the last."""
     fresh = [*model.graph.parameters(), *model.encoder.importance.parameters(), *task.parameters()]
     pretrained = [p for p in model.parameters() if p.requires_grad and not any(p is f for f in fresh)]
     weights = [*pretrained, *fresh]
@@ -74,8 +78,9 @@ def fit(model: Model, task: Task[Batch], schedule: Schedule, progress: Progress)
         latest = _copy(weights)
         _assign(weights, average)
         model.eval()
-        losses.append(task.validation_loss())
-        progress(f"Epoch {epoch + 1}: validation loss {losses[-1]:.4f}", 1)
+        losses.append(validate() if validate else -epoch)
+        if validate:
+            progress(f"Epoch {epoch + 1}: validation loss {losses[-1]:.4f}", 1)
         if losses[-1] == min(losses):
             best = _copy(average)
         if epoch - losses.index(min(losses)) >= _PATIENCE:
@@ -83,7 +88,6 @@ def fit(model: Model, task: Task[Batch], schedule: Schedule, progress: Progress)
         _assign(weights, latest)
         batches = task.epoch()
     _assign(weights, best)
-    return losses
 
 
 def _copy(weights: Sequence[Tensor]) -> list[Tensor]:

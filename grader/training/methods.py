@@ -1,4 +1,4 @@
-"""The two ways to learn a course: fine-tuning on many grades, and cross-fitting on few."""
+"""The two ways to learn a course: against validation answers with many grades, and cross-fitted with few."""
 
 from dataclasses import dataclass, replace
 
@@ -10,7 +10,7 @@ from grader.graded import RANDOM, VARIED, Graded
 from grader.learnt import Learnt
 from grader.nodes import credits, question_nodes
 from grader.prediction import Predictor
-from grader.questions import Question, QuestionBank, Reference
+from grader.questions import QuestionBank, Reference
 from grader.tokens import Flags, Floats, Ints
 from grader.training.fine_tuning import BATCH, FineTuning
 from grader.training.folds import folds
@@ -19,8 +19,13 @@ from grader.training.loop import Progress, Schedule, fit
 from grader.training.model import Model
 from grader.training.references import pick_references, were_picked
 
-_FOLDS = 5
-_FEW_GRADES = Prior(vector=1, wording=0.5)
+_CROSS_FITTED_ANSWERS = 800
+"""Each fold trains anew, so there are about as many folds as this is times the number of grades."""
+
+_BRIEFLY = Schedule(epochs=2, encoder_rate=1.5e-4)
+_FIXED_NETWORK = Prior(vector=1, wording=0.5, trust_in_graph=1)
+# A graph that was tuned on these very answers looks better on them than it is.
+_TUNED_NETWORK = Prior(vector=1.7, wording=2, trust_in_graph=0.3)
 _WORDING_ALONE = Prior(vector=0, wording=2)
 _WORDING_WEIGHTS = (0, 0.25, 0.5, 0.75, 1, 1.5)
 
@@ -64,9 +69,9 @@ def fine_tune(
         picked = _pick(questions, training[rows], model.encode(tokens.take(rows))) if len(rows) else {}
     complete = _completed(questions, picked)
 
-    task = FineTuning(model, complete, training, validation, seed)
+    task = FineTuning(model, complete, training, seed)
     schedule = Schedule(epochs or int(np.clip(round(1300 * BATCH / len(training)), 3, 8)))
-    fit(model, task, schedule, progress)
+    fit(model, task, schedule, progress, lambda: task.loss_on(validation))
 
     progress("Fitting n-grams", 0)
     measure_ranges(model, tokens)
@@ -112,50 +117,63 @@ def cross_fit(
     training: Graded,
     validation: Graded,
     *,
+    tune: bool,
     seed: int,
     progress: Progress,
 ) -> Lessons:
-    """Leave the network as it is, and fit each question's head on all its grades.
+    """Tune the network briefly, if at all, and fit each question's head, on all the grades.
 
-    Every grade is also predicted by a head that was fitted without it, references picked anew.
+    Before that, the same is done without each fold in turn, to see how its answers would have been graded.
     """
-    progress("Reading the answers", 0)
     tokens = model.vocabulary.tokenise(list(training.texts))
-    vectors = model.encode(tokens)
-    network = _Remembering(model, dict(zip(training.texts, vectors, strict=True)))
+    with model.mixed_precision():
+        first_vectors = model.encode(tokens)
+    first_weights = {name: weight.clone() for name, weight in model.state_dict().items()}
 
-    def learn(chosen: Ints) -> dict[str, Learnt]:
-        graded = training[chosen]
+    def learn(chosen: Ints) -> tuple[dict[str, Learnt], Floats]:
+        """The heads, and the vectors of all the answers."""
+        graded, vectors = training[chosen], first_vectors
         picked = _pick(questions, graded, vectors[chosen])
         complete = _completed(questions, picked)
+        if tune:
+            model.load_state_dict(first_weights)
+            fit(model, FineTuning(model, complete, graded, seed), _BRIEFLY, lambda stage, share: None)
+        with model.mixed_precision():
+            vectors = model.encode(tokens) if tune else vectors
+            nodes = question_nodes([complete[key] for key in picked], model.encode_texts)
         learnt = {}
-        for key, places in graded.by_question().items():
+        for (key, places), own in zip(graded.by_question().items(), nodes, strict=True):
             question, rows = complete[key], chosen[places]
-            offsets = network.graph_logits(question, training[rows])
-            head = fit_head(
-                vectors[rows],
-                tokens.take(rows),
-                training.levels[rows],
-                offsets,
-                credits(question),
-                _FEW_GRADES,
+            # An answer that was picked as a reference is graded without that reference, as new ones are.
+            itself = np.array(
+                [[t.strip() == r.text for r in question.references] or [False] for t in training.texts[rows]]
             )
-            head = replace(head, picked=picked[key])
-            learnt[question.fingerprint] = with_spread(head, vectors[rows])
-        return learnt
+            own = own._replace(membership=own.membership * ~itself[..., None])
+            logits = model.relate(vectors[rows], model.hold(own))[0]
+            prior = _TUNED_NETWORK if tune else _FIXED_NETWORK
+            head = fit_head(
+                vectors[rows], tokens.take(rows), training.levels[rows], logits, credits(question), prior
+            )
+            learnt[question.fingerprint] = with_spread(replace(head, picked=picked[key]), vectors[rows])
+        return learnt, vectors
 
-    learnt = learn(np.arange(len(training)))
-    final = Predictor(model, questions, learnt).logits(training, vectors)
-    corrections = np.zeros((len(training) + len(validation), final.shape[1]))
-    fold = folds(training, _FOLDS, np.random.default_rng(seed))
+    count = int(np.clip(round(_CROSS_FITTED_ANSWERS / len(training)), 2, 5)) if tune else 5
+    fold = folds(training, count, np.random.default_rng(seed))
+    unseen = np.zeros((len(training), max(len(question.scores) for question in questions.values())))
     for number in np.unique(fold):
-        progress("Cross-fitting", number / _FOLDS)
-        rows = np.flatnonzero(fold == number)
-        unseen = Predictor(model, questions, learn(np.flatnonzero(fold != number))).logits(
-            training[rows], vectors[rows]
-        )
-        corrections[rows] = _difference(unseen, final[rows])
-    right = (final + corrections[: len(training)]).argmax(1) == training.levels
+        progress("Learning", (number + 0.5) / (count + 1))
+        rows, others = np.flatnonzero(fold == number), np.flatnonzero(fold != number)
+        learnt, vectors = learn(others) if len(others) else ({}, first_vectors)
+        with model.mixed_precision():
+            unseen[rows] = Predictor(model, questions, learnt).logits(training[rows], vectors[rows])
+    progress("Learning", count / (count + 1))
+    learnt, _ = learn(np.arange(len(training)))
+    if tune:
+        measure_ranges(model, tokens)
+
+    final = Predictor(model, questions, learnt).logits(training)
+    corrections = np.pad(_difference(unseen, final), ((0, len(validation)), (0, 0)))
+    right = unseen.argmax(1) == training.levels
     fair = np.append(fair_share(training, right, np.random.default_rng(seed)), np.ones(len(validation), bool))
     fair &= ~were_picked(questions, training + validation)
     return Lessons(learnt, (training + validation)[fair], corrections[fair])
@@ -179,25 +197,3 @@ def fair_share(graded: Graded, right: Flags, random: np.random.Generator) -> Fla
 def _difference(logits: Floats, others: Floats) -> Floats:
     """`logits - others`, with zeros past the end of a short scale."""
     return np.subtract(logits, others, out=np.zeros_like(logits), where=np.isfinite(logits))
-
-
-@dataclass(frozen=True)
-class _Remembering:
-    """The graph over a fixed encoder, which reads each text only once."""
-
-    model: Model
-    vectors: dict[str, Floats]
-
-    def encode(self, texts: list[str]) -> Floats:
-        if new := [text for text in dict.fromkeys(texts) if text not in self.vectors]:
-            self.vectors.update(zip(new, self.model.encode_texts(new), strict=True))
-        return np.stack([self.vectors[text] for text in texts])
-
-    def graph_logits(self, question: Question, graded: Graded) -> Floats:
-        """An answer that was picked as a reference is graded without that reference, as new answers are."""
-        (nodes,) = question_nodes([question], self.encode)
-        itself = np.array(
-            [[text.strip() == r.text for r in question.references] or [False] for text in graded.texts]
-        )
-        nodes = nodes._replace(membership=nodes.membership * ~itself[..., None])
-        return self.model.relate(self.encode(list(graded.texts)), self.model.hold(nodes))[0]
