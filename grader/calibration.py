@@ -90,7 +90,9 @@ def _lowest_supported(trials: Ints, errors: Ints, expected: Floats, agreement: f
     for place in range(int(np.argmax(np.where(trials > 0, promise, -np.inf))), len(_THRESHOLDS)):
         if _at_most(int(errors[place]), int(trials[place]), 1 - agreement) > RISK:
             break
-        lowest = place
+        # A step that takes in no held-out answer says nothing about the doubtful rows that it would admit.
+        if lowest is None or trials[place] > trials[lowest] or _THRESHOLDS[place] >= agreement:
+            lowest = place
     return lowest
 
 

@@ -55,8 +55,11 @@ def read_graded(
             elif not text.strip():
                 left_out["blank"] += 1
             else:
-                row = question, text, questions[question].scores.index(score), student or "", how or ""
-                found.setdefault((str(student or row_id), question, text.strip()), []).append(row)
+                key = str(student or row_id), question, text.strip()
+                # A scored file repeats a sample's grades, without saying how they were chosen.
+                how = how or (kept[key][0][-1] if key in kept else "")
+                level = questions[question].scores.index(score)
+                found.setdefault(key, []).append((question, text, level, student or "", how))
         left_out["graded again in a later file"] += sum(len(kept[key]) for key in found.keys() & kept.keys())
         kept |= found
     if not kept:

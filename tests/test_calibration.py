@@ -42,6 +42,10 @@ def test_twenty_two_right_answers_are_the_fewest_that_support_nine_in_ten():
     assert [bool(thresholds) for thresholds in found] == [False, True]
 
 
+def test_evidence_on_sure_answers_does_not_vouch_for_doubtful_ones():
+    assert known_thresholds(Calibration(1, {"q": Evidence([0.99] * 500, [])}), 0.9) == {"q": 0.9}
+
+
 def test_a_weak_question_cannot_hide_behind_strong_ones():
     held_out = {"strong": Evidence([0.95] * 500, [0.95] * 5), "weak": Evidence([0.95] * 20, [0.95] * 10)}
     assert known_thresholds(Calibration(1, held_out), 0.9).keys() == {"strong"}

@@ -8,6 +8,7 @@ from conftest import EXAMPLES, invented_grades
 
 import grader
 from grader.questions import Question, Reference
+from grader.responses import write_table
 
 QUESTIONS = grader.read_questions(EXAMPLES / "questions.yaml")
 
@@ -134,6 +135,14 @@ def test_evidence_and_learning_lapse_when_a_question_is_edited(
     assert None in reasons["1a"]
     assert (None in reasons["1b"], "no_evidence" in reasons["1b"]) == (vouched_for, not vouched_for)
     assert ("1b" in scorer.predictor.learnt) == remembered
+
+
+def test_answers_unlike_the_training_answers_are_reported_as_drift(tiny_model, tmp_path):
+    rows = invented_grades(150, seed=6).drop_columns("human_score").to_pylist()
+    elsewhere = iter([row["response"] for row in rows if row["question_id"] == "2"])
+    rows = [row | {"response": next(elsewhere)} if row["question_id"] == "1a" else row for row in rows]
+    write_table(pa.Table.from_pylist(rows), tmp_path / "in.csv")
+    assert grader.score_file(tmp_path / "in.csv", model=tiny_model).drifted.keys() == {"1a"}
 
 
 def test_agreement_that_the_evidence_cannot_support_gives_no_auto(tiny_model):

@@ -108,8 +108,9 @@ def test_a_later_file_corrects_an_earlier_one():
     corrected = first.slice(0, 1).set_column(
         3, "human_score", [[2.0 - first["human_score"][0].as_py() // 2 * 2]]
     )
+    first = first.append_column("sampled", [["varied"] * 12])
     graded, left_out = read_graded([first, corrected, invented_grades(3, seed=1)], QUESTIONS)
-    assert len(graded) == 15
+    assert graded.sampled.tolist() == ["varied"] * 12 + [""] * 3
     assert graded.levels[0] == corrected["human_score"][0].as_py()
     assert left_out == {"graded again in a later file": 1}
 
