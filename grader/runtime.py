@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stdout
 from ctypes import CDLL, byref, c_int
@@ -138,37 +138,35 @@ class Graphs:
         """One vector per text. `done` hears of each batch's rows."""
         vectors = np.empty((len(tokens), self._width), np.float32)
         lengths = self.vocabulary.framed_lengths(tokens)
-        if self._padded:
-            lengths = np.maximum(lengths, _CUDA_SHORTEST)
-
-        def split(rows: Ints) -> Iterable[Ints]:
-            padding = _CUDA_PADDING if self._padded else 0
-            return (rows[part] for part in batches(lengths[rows], self.batch_tokens, padding))
 
         def run(rows: Ints) -> None:
-            ids, real = self.vocabulary.frame(tokens, rows)
-            size = ids.size
-            if self._padded:
-                ids, real = _to_common_shape(ids, real, self.vocabulary.window)
-            try:
-                vectors[rows] = self._encoder.run(None, {"tokens": ids, "lengths": real})[0][: len(rows)]
-            except Exception as error:  # The runtime's exceptions share no base class.
-                if not _ran_out_of_memory(error):
-                    raise
-                if len(rows) == 1:
-                    raise GraderError(
-                        "There is not enough free memory to grade even one answer. Close other programs "
-                        "that use the device, or choose another with --device."
-                    ) from error
-                self.batch_tokens = min(self.batch_tokens, size // 2)
-                for part in split(rows):
-                    run(part)
-            else:
-                if done:
-                    done(rows)
+            vectors[rows] = self._encode_batch(*self.vocabulary.frame(tokens, rows))
+            if done:
+                done(rows)
 
-        list(self._pool.map(run, split(np.arange(len(tokens)))))
+        if self._padded:
+            parts = batches(np.maximum(lengths, _CUDA_SHORTEST), self.batch_tokens, _CUDA_PADDING)
+        else:
+            parts = batches(lengths, self.batch_tokens)
+        list(self._pool.map(run, parts))
         return vectors
+
+    def _encode_batch(self, ids: Ints, lengths: Ints) -> Floats:
+        """Out of memory, the batch is done in halves, and later batches start smaller."""
+        inputs = _to_common_shape(ids, lengths, self.vocabulary.window) if self._padded else (ids, lengths)
+        try:
+            return self._encoder.run(None, {"tokens": inputs[0], "lengths": inputs[1]})[0][: len(ids)]
+        except Exception as error:  # The runtime's exceptions share no base class.
+            if not _ran_out_of_memory(error):
+                raise
+            if len(ids) == 1:
+                raise GraderError(
+                    "There is not enough free memory to grade even one answer. Close other programs that "
+                    "use the device, or choose another with --device."
+                ) from error
+        self.batch_tokens = min(self.batch_tokens, ids.size // 2)
+        halves = zip(np.array_split(ids, 2), np.array_split(lengths, 2), strict=True)
+        return np.concatenate([self._encode_batch(*half) for half in halves])
 
     def hold(self, nodes: QuestionNodes) -> Mapping[str, Any]:
         """Put a question's tensors on the device, where they stay for all its answers."""

@@ -1,4 +1,6 @@
+import gc
 import random
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -60,6 +62,17 @@ def test_equal_answers_are_encoded_once_and_keep_their_own_grades(tiny_model):
     assert grade(scorer, *rows, *rows[::-1], *rows) == alone + alone[::-1] + alone
     # Two chunks run at once, so an answer that both bring may be computed by each.
     assert len(set(rows)) <= sum(encoded) < len(rows) + 25
+
+
+def test_a_chunks_vectors_are_freed_without_waiting_for_the_garbage_collector(tiny_model):
+    graphs = grader.Scorer(tiny_model, threads=1).predictor.network
+    gc.disable()
+    try:
+        vectors = weakref.ref(graphs.encode(graphs.vocabulary.tokenise(["First."])))
+        graphs.encode(graphs.vocabulary.tokenise(["Second."]))
+        assert vectors() is None
+    finally:
+        gc.enable()
 
 
 def test_every_kind_of_row_gets_its_status(tiny_model):
