@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -57,7 +58,7 @@ class _Source:
 
     def __init__(self, path: Path, columns: list[str]) -> None:
         self.path = path
-        parts: list[list[NDArray[np.generic]]] = [[], [], [], []]
+        parts: list[list[Any]] = [[], [], [], []]
         for batch in self._graded():
             self.shared = [name for name in columns if name in batch.table.column_names]
             grades = batch.table["human_score"].to_numpy()
@@ -66,7 +67,6 @@ class _Source:
                 settled = pc.equal(as_text(batch.earlier["status"]), "human")
                 same = pc.equal(_loose(batch.earlier["score"]), _loose(batch.table["human_score"]))
                 typed = ~flags(pc.and_(settled, same))
-            found: tuple[NDArray[np.generic], ...]
             found = (_hashes(row_keys(batch.table, self.shared)), grades, batch.rows.astype(np.uint32), typed)
             for part, values in zip(parts, found, strict=True):
                 part.append(values)
