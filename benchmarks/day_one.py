@@ -21,7 +21,7 @@ from workloads import print_table
 import grader
 from grader.models.recipe import ENCODER
 from grader.training.asrrn import GraphShape
-from grader.training.model import Model
+from grader.training.model import GraphModel
 from grader.training.pretrained import load_pretrained
 
 
@@ -87,7 +87,7 @@ def setfit_style(graded: pa.Table, test: pa.Table, seed: int) -> float:
     torch.manual_seed(seed)
     random = np.random.default_rng(seed)
     encoder, vocabulary, _, _ = load_pretrained(ENCODER)
-    model, width = Model(encoder, GraphShape(), vocabulary), encoder.shape.width
+    model, width = GraphModel(encoder, GraphShape(), vocabulary.json), encoder.shape.width
     tokens, scores = (
         vocabulary.tokenise(graded["response"].to_pylist()),
         torch.tensor(graded["human_score"].to_pylist()),

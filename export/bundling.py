@@ -10,6 +10,7 @@ from grader.bundle import (
     CARD,
     ENCODERS,
     PROBE,
+    READER,
     RELATION,
     TOKEN_KINDS,
     WEIGHTS,
@@ -22,7 +23,7 @@ from grader.errors import GraderError
 from grader.export.card import model_card
 from grader.export.lowering import lower_encoder, saturation_probe
 from grader.export.quantisation import stored_weights
-from grader.export.tracing import trace_encoder, trace_relation
+from grader.export.tracing import trace_encoder, trace_reader, trace_relation
 from grader.export.verification import verify
 from grader.graded import Graded
 from grader.legibility import token_kinds
@@ -32,6 +33,7 @@ from grader.questions import digest
 from grader.runtime import Graphs
 from grader.tokens import Floats
 from grader.training.checkpoint import Checkpoint, load_checkpoint, write_shared_files, write_text
+from grader.training.model import SentenceModel
 
 PRECISIONS = {"int8": {"cpu": "int8", "cuda": "fp16"}, "fp32": {"cpu": "fp32", "cuda": "fp32"}}
 """For each precision of the stored weights, the one that each device computes in."""
@@ -67,6 +69,8 @@ def write_bundle(checkpoint: Checkpoint, folder: Path, precision: str) -> Floats
     for device, name in ENCODERS.items():
         (folder / name).write_bytes(lower_encoder(traced, stored, weights_file, device).SerializeToString())
     (folder / RELATION).write_bytes(trace_relation(model).SerializeToString())
+    if isinstance(model, SentenceModel):
+        (folder / READER).write_bytes(trace_reader(model).SerializeToString())
     (folder / PROBE).write_bytes(saturation_probe().SerializeToString())
     np.save(folder / TOKEN_KINDS, token_kinds(model.vocabulary))
 

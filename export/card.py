@@ -18,10 +18,11 @@ def _held_out(calibration: Calibration) -> str:
 def model_card(bundle: Bundle) -> str:
     origin, encoder = bundle.manifest["origin"], bundle.manifest["network"]["encoder"]
     precision = bundle.manifest["precision"]
+    kind = "A sentence-LSTM" if bundle.by_sentence else "An AsRRN"
     lines = [
         "# Model card",
         "",
-        "An AsRRN model for `grader`, which scores short written answers against reference answers.",
+        f"{kind} model for `grader`, which scores short written answers.",
         "",
         f"- Encoder: {origin['encoder']} at revision `{origin['revision']}`, {encoder['layers']} layers. It "
         f"reads {encoder['window'] - 2} tokens; a longer answer goes to review.",
@@ -29,7 +30,7 @@ def model_card(bundle: Bundle) -> str:
         f"{origin['questions']:,} questions, seed {origin['seed']}.",
         f"- Runs in {precision['cpu']} on CPU and {precision['cuda']} on CUDA.",
         f"- On the questions that it knows: {_held_out(bundle.known) if bundle.learnt else 'it has none'}.",
-        f"- On new questions: {_held_out(bundle.new)}.",
+        f"- On new questions: {'it grades none' if bundle.by_sentence else _held_out(bundle.new)}.",
     ]
     if bundle.known.evidence:
         lines += ["", "| `--agreement` | Held-out answers left for a person to read |", "| --- | --- |"]

@@ -38,7 +38,7 @@ def measure_ranges(model: Model, tokens: Tokens) -> None:
         layer.input_range.zero_()
     hooks = [layer.register_forward_pre_hook(widen) for layer in layers]
     with model.mixed_precision():
-        model.encode(tokens.take(np.random.default_rng(0).permutation(len(tokens))[:_MEASURED_TEXTS]))
+        model.encode_whole(tokens.take(np.random.default_rng(0).permutation(len(tokens))[:_MEASURED_TEXTS]))
     for hook in hooks:
         hook.remove()
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from grader.nodes import QuestionNodes
-from grader.training.model import Model
+from grader.training.model import Model, SentenceModel
 
 OPSET = 20
 """Later opsets lack CUDA kernels for some plain operators in the oldest supported runtime."""
@@ -49,6 +49,11 @@ def trace_encoder(model: Model) -> onnx.ModelProto:
         "lengths": (torch.full([3], 5, dtype=torch.int32), {0: "texts"}),
     }
     return _trace(model.encoder, inputs, ["vectors"])
+
+
+def trace_reader(model: SentenceModel) -> onnx.ModelProto:
+    sentences = torch.ones(7, 3, 2 * model.encoder.shape.width + 1)
+    return _trace(model.reader, {"sentences": (sentences, {0: "answers", 1: "sentences"})}, ["vectors"])
 
 
 def trace_relation(model: Model) -> onnx.ModelProto:

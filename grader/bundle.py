@@ -14,14 +14,18 @@ from grader.learnt import Learnt, load_learnt
 from grader.manifest import read_manifest
 from grader.question_file import read_questions
 from grader.questions import Question, digest
+from grader.sentences import SentenceVocabulary
+from grader.suspicion import WordOrder
 from grader.tokens import Ints, Vocabulary
 
 ENCODERS = {"cpu": "encoder.cpu.onnx", "cuda": "encoder.cuda.onnx"}
 RELATION = "relation.onnx"
+READER = "reader.onnx"
 PROBE = "probe.onnx"
 WEIGHTS = "weights.safetensors"
 TOKENIZER = "tokenizer.json"
 TOKEN_KINDS = "token-kinds.npy"
+WORD_ORDER = "word-order.npy"
 QUESTIONS = "questions.yaml"
 LEARNT = "learnt.arrow"
 CARD = "README.md"
@@ -42,6 +46,10 @@ def as_calibration(stored: Mapping[str, Any]) -> Calibration:
     return Calibration(stored["temperature"], {key: Evidence(**e) for key, e in stored["evidence"].items()})
 
 
+def read_word_order(folder: Path, manifest: Mapping[str, Any]) -> WordOrder:
+    return WordOrder(np.load(folder / WORD_ORDER, allow_pickle=False), manifest["word_order_limit"])
+
+
 @dataclass(frozen=True)
 class Bundle:
     """A bundle whose format version and file hashes have been checked."""
@@ -54,6 +62,11 @@ class Bundle:
     def identity(self) -> str:
         """A hash of everything in the bundle that can affect a grade."""
         return self.manifest["identity"]
+
+    @property
+    def by_sentence(self) -> bool:
+        """Whether this is a sentence-LSTM, which grades only the questions that it was trained on."""
+        return "reader" in self.manifest["network"]
 
     @property
     def card(self) -> str:
@@ -70,11 +83,16 @@ class Bundle:
     @cached_property
     def vocabulary(self) -> Vocabulary:
         window = self.manifest["network"]["encoder"]["window"]
-        return Vocabulary((self.path / TOKENIZER).read_text(encoding="utf-8"), window)
+        kind = SentenceVocabulary if self.by_sentence else Vocabulary
+        return kind((self.path / TOKENIZER).read_text(encoding="utf-8"), window)
 
     @cached_property
     def token_kinds(self) -> Ints:
         return np.load(self.path / TOKEN_KINDS, allow_pickle=False)
+
+    @cached_property
+    def word_order(self) -> WordOrder:
+        return read_word_order(self.path, self.manifest)
 
     @cached_property
     def known(self) -> Calibration:

@@ -28,7 +28,12 @@ _WHY = {
     Reason.NO_EVIDENCE: "the model is not proven on this question",
     Reason.TOO_LONG: "too long for the model to read in full",
     Reason.UNREADABLE: "the model could not read it",
+    Reason.JUMBLED: "it reads like a list of words",
+    Reason.REPETITIVE: "it repeats itself",
+    Reason.REPEATS_QUESTION: "it repeats the question",
+    Reason.ODD_CHARACTERS: "it has hidden characters or look-alike letters",
     Reason.NO_REFERENCES: "the question has no reference",
+    Reason.NOT_TRAINED: "the model was not trained on this question",
     Reason.UNKNOWN_QUESTION: "the question is unknown",
 }
 

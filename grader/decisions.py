@@ -7,11 +7,12 @@ import numpy as np
 
 from grader.bundle import Bundle, evidence_key
 from grader.calibration import known_thresholds, new_question_threshold, probabilities
+from grader.copies import NONE, find_copies
 from grader.learnt import Learnt
 from grader.outcomes import Reason
 from grader.prediction import Prediction
-from grader.questions import Question, plain
-from grader.tokens import Flags, Floats, Ints
+from grader.questions import Question
+from grader.tokens import Flags, Floats
 
 CUDA_TOLERANCE = 0.02
 """How far fp16 batching may move a probability. On CUDA, `auto` needs this much above the threshold."""
@@ -23,7 +24,6 @@ MATCH_CONFIDENCE = 0.5
 """Below this, feedback for the suggested score is too likely to be the wrong feedback."""
 
 REASONS = list(Reason)
-NONE = -1
 
 DECISION = np.dtype(
     [
@@ -70,32 +70,40 @@ def decide(
     human_scores: Floats,
     texts: list[str],
     learnt: Learnt | None,
+    suspicions: dict[Reason, Flags],
     doubts: dict[Reason, Flags],
 ) -> np.ndarray:
-    """Decide the prediction's rows. `human_scores` is NaN where no person has graded."""
+    """Decide the prediction's rows. `human_scores` is NaN where no person has graded.
+
+    `doubts` always send a row to review. `suspicions` do so where the model would give it credit.
+    """
     question, similarity = prediction.question, prediction.similarity
     decided = undecided(len(prediction.rows))
     chances = probabilities(prediction.logits, policy.temperature)
-    score, confidence = np.array(question.scores)[chances.argmax(1)], chances.max(1)
     reference_scores = np.array([reference.score for reference in question.references])
+    copied, exact = find_copies(question, texts, similarity)
+    # A near copy takes its reference's score, but only the model's confidence in it: a slip may matter.
+    levels = chances.argmax(1)
+    levels[copied != NONE] = np.searchsorted(question.scores, reference_scores[copied[copied != NONE]])
+    score, confidence = np.array(question.scores)[levels], chances[np.arange(len(levels)), levels]
 
     # A person has already given these texts their score: a grader, or the author of the reference.
     given = np.full(len(texts), np.nan)
     if learnt:
         earlier = learnt.earlier_levels(texts)
         given[earlier >= 0] = np.array(question.scores)[earlier[earlier >= 0]]
-    copied = _copies(prediction, texts)
-    given[copied != NONE] = reference_scores[copied[copied != NONE]]
+    given[exact] = score[exact]
     given = np.where(np.isnan(human_scores), given, human_scores)
     score, confidence = np.where(np.isnan(given), (score, confidence), (given, np.ones(len(given))))
     decided["score"], decided["confidence"] = score, confidence.round(4)
     decided["novelty"] = prediction.novelty
 
     if question.references:
-        candidates = similarity + (np.arange(len(reference_scores)) == copied[:, None])
-        candidates[reference_scores != score[:, None]] = -np.inf
-        best = candidates.argmax(1)
-        matched = (candidates.max(1) >= MATCH_SIMILARITY) & (confidence >= MATCH_CONFIDENCE)
+        repeats = np.arange(len(reference_scores)) == copied[:, None]
+        possible = reference_scores == score[:, None]
+        best = np.where(possible, similarity + 2 * repeats, -np.inf).argmax(1)
+        resembles = (possible & (similarity >= MATCH_SIMILARITY)).any(1) & (confidence >= MATCH_CONFIDENCE)
+        matched = resembles | (possible & repeats).any(1)
         decided["reference"][matched] = best[matched]
         decided["similarity"][matched] = similarity[matched, best[matched]].astype(np.float64).round(4)
 
@@ -103,21 +111,9 @@ def decide(
         decided["reason"] = REASONS.index(Reason.NO_EVIDENCE)
     else:
         decided["reason"][confidence < policy.threshold] = REASONS.index(Reason.LOW_CONFIDENCE)
+    credited = np.isnan(given) & (score > question.scores[0])
+    for reason, flagged in suspicions.items():
+        decided["reason"][flagged & credited] = REASONS.index(reason)
     for reason, flagged in doubts.items():
         decided["reason"][flagged] = REASONS.index(reason)
     return decided
-
-
-def _copies(prediction: Prediction, texts: list[str]) -> Ints:
-    """For each answer, the reference that it repeats but for letter case and spacing, or NONE."""
-    references = prediction.question.references
-    copied = np.full(len(prediction.rows), NONE)
-    for place in np.flatnonzero((prediction.similarity > 0.9).any(1)):
-        text = texts[place]
-        near = np.flatnonzero(prediction.similarity[place] > 0.9).tolist()
-        # Letter case decides where references differ in nothing else, as "CO" and "Co" do.
-        same = [i for i in near if references[i].text.split() == text.split()]
-        same = same or [i for i in near if plain(references[i].text) == plain(text)]
-        if len({references[i].score for i in same}) == 1:
-            copied[place] = same[0]
-    return copied

@@ -23,6 +23,7 @@ from grader.metrics import (
 )
 from grader.pipeline import Progress
 from grader.questions import Question
+from grader.robustness import Robustness, check_robustness
 from grader.scorer import Scorer
 from grader.tokens import Floats, Ints, rows_by_value
 
@@ -71,6 +72,7 @@ class Evaluation:
     """For each question that falls short, the measures on which it does."""
     group_column: str | None = None
     groups: dict[str, Result] = field(default_factory=dict)
+    robustness: Robustness | None = None
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -82,12 +84,14 @@ def evaluate(
     *,
     group: str | None = None,
     report: Path | str | None = None,
+    robustness: bool = False,
     columns: ReadOptions = DEFAULTS,
     progress: Progress | None = None,
 ) -> Evaluation:
     """Grade a file or table without its `human_score`, and compare.
 
     `group` names a column that sorts students into groups, and `report` an HTML file to write.
+    `robustness` also grades answers that are made from these to fool the model.
     """
     if report is not None:
         # Imported and checked first, so that a missing package or a bad name does not waste the grading.
@@ -130,6 +134,7 @@ def evaluate(
             name: result(compared[compared.groups == name])
             for name in (sorted(set(compared.groups)) if group is not None else [])
         },
+        robustness=check_robustness(compared, scorer) if robustness else None,
     )
     if report is not None:
         write_evaluation_page(Path(report), evaluation, compared, scorer)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from grader.evaluation import LARGEST_SMD, LOWEST_QWK, Evaluation, Result
 from grader.metrics import Interval
+from grader.robustness import TOLERATED, Robustness
 from grader.tables.text import brief, number_text
 
 Table = list[list[str]]
@@ -93,6 +94,17 @@ def conclusions(found: Evaluation) -> Iterator[str]:
         )
     if len(found.groups) > 1:
         yield from _gaps(found.groups)
+    if found.robustness:
+        yield from _weaknesses(found.robustness)
+
+
+def _weaknesses(found: Robustness) -> Iterator[str]:
+    if weak := [kind for kind, trick in found.tricks.items() if trick.auto > TOLERATED]:
+        yield f"Tricks that earned credit as auto over {TOLERATED:.0%} of the time: {'; '.join(weak)}."
+    else:
+        yield f"No trick earned credit as auto over {TOLERATED:.0%} of the time."
+    shares = (f"{kind} {one.suspected:.1%} of {one.answers:,}" for kind, one in found.honest.items())
+    yield f"Real answers sent to review as suspect: {', '.join(shares)}."
 
 
 def _gaps(groups: Mapping[str, Result]) -> Iterator[str]:
@@ -128,6 +140,21 @@ def question_table(found: Evaluation) -> Table:
 
 def group_table(found: Evaluation) -> Table:
     return _breakdown(label(found.group_column or ""), found.groups, "smd")
+
+
+def trick_table(found: Robustness) -> Table:
+    kinds = found.tricks | ({"wrong, as written": found.unpadded} if found.unpadded else {})
+    return [
+        ["Trick", "Answers", "Given credit", "and not suspected", "and auto"],
+        *(
+            [
+                kind,
+                f"{one.answers:,}",
+                *(f"{share:.1%}" for share in (one.credited, one.unsuspected, one.auto)),
+            ]
+            for kind, one in kinds.items()
+        ),
+    ]
 
 
 def _breakdown(title: str, results: Mapping[str, Result], main: str) -> Table:

@@ -47,7 +47,7 @@ class Graded:
     def __len__(self) -> int:
         return len(self.levels)
 
-    def __getitem__(self, rows: Ints | Flags) -> "Graded":
+    def __getitem__(self, rows: Ints | Flags | slice) -> "Graded":
         return Graded(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def __add__(self, other: "Graded") -> "Graded":

@@ -20,9 +20,19 @@ class Reason(StrEnum):
     NO_EVIDENCE = "no_evidence"
     TOO_LONG = "too_long"
     UNREADABLE = "unreadable"
+    JUMBLED = "jumbled"
+    REPETITIVE = "repetitive"
+    REPEATS_QUESTION = "repeats_question"
+    ODD_CHARACTERS = "odd_characters"
     NO_REFERENCES = "no_references"
+    NOT_TRAINED = "not_trained"
     UNKNOWN_QUESTION = "unknown_question"
 
+
+SUSPECT = frozenset(
+    {Reason.UNREADABLE, Reason.JUMBLED, Reason.REPETITIVE, Reason.REPEATS_QUESTION, Reason.ODD_CHARACTERS}
+)
+"""The reasons that point to an answer made to fool the model."""
 
 GRADE_SCHEMA = pa.schema(
     [

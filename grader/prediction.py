@@ -17,7 +17,8 @@ from grader.tokens import Flags, Floats, Ints, Tokens, Vocabulary, rows_by_value
 class Network(Protocol):
     """The encoder and the relational graph, in torch or in ONNX Runtime."""
 
-    vocabulary: Vocabulary
+    @property
+    def vocabulary(self) -> Vocabulary: ...
 
     def encode(self, tokens: Tokens, done: Callable[[Ints], None] | None = None) -> Floats: ...
 

@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from grader.bundle import ENCODERS, PROBE, RELATION, Bundle
+from grader.bundle import ENCODERS, PROBE, READER, RELATION, Bundle
 from grader.errors import GraderError
 from grader.nodes import QuestionNodes, question_nodes
 from grader.questions import Question
+from grader.sentences import SentenceVocabulary, read_in_order
 from grader.tokens import Floats, Ints, Tokens, Vocabulary, batches
 
 # The runtime reads this when it is imported. Without it, it reports usage and stores a device id.
@@ -128,6 +129,7 @@ class Graphs:
         unsigned = for_device == "cpu" and _saturates(folder / PROBE)
         self._encoder = _session(folder / ENCODERS[for_device], gpu, unsigned=unsigned)
         self._relation = _session(folder / RELATION, gpu)
+        self._reader = _session(folder / READER, gpu) if isinstance(vocabulary, SentenceVocabulary) else None
         self._width: int = self._encoder.get_outputs()[0].shape[1]
         kind = "cpu" if gpu is None else "cuda"
         self.batch_tokens = _BATCH_TOKENS[kind]
@@ -136,6 +138,18 @@ class Graphs:
 
     def encode(self, tokens: Tokens, done: Callable[[Ints], None] | None = None) -> Floats:
         """One vector per text. `done` hears of each batch's rows."""
+        if not isinstance(self.vocabulary, SentenceVocabulary):
+            return self._encode_whole(tokens, done)
+        sentences, counts = self.vocabulary.split(tokens)
+        vectors = read_in_order(self._encode_whole(sentences, None), counts, self._read)
+        if done:
+            done(np.arange(len(tokens)))
+        return vectors
+
+    def _read(self, sentences: Floats) -> Floats:
+        return self._in_blocks(self._reader, "sentences", sentences, sentences.shape[1], {})[0]
+
+    def _encode_whole(self, tokens: Tokens, done: Callable[[Ints], None] | None) -> Floats:
         vectors = np.empty((len(tokens), self._width), np.float32)
         lengths = self.vocabulary.framed_lengths(tokens)
 
@@ -177,15 +191,23 @@ class Graphs:
 
     def relate(self, answers: Floats, held: Mapping[str, Any]) -> tuple[Floats, Floats]:
         """Logits [B, K] and similarities [B, R] for answers to one question."""
-        step = _ROW_BLOCK * max(1, self._related_pairs // (_ROW_BLOCK * held["references"].shape()[1]))
+        logits, similarity = self._in_blocks(
+            self._relation, "answers", answers, held["references"].shape()[1], held
+        )
+        return logits, similarity
+
+    def _in_blocks(
+        self, session: Any, name: str, rows: Floats, pairs: int, held: Mapping[str, Any]
+    ) -> list[Floats]:
+        """Run a graph on whole blocks of its input `name`. Each row meets `pairs` references or sentences."""
+        step = _ROW_BLOCK * max(1, self._related_pairs // (_ROW_BLOCK * pairs))
         parts = []
-        for start in range(0, len(answers), step):
-            block = answers[start : start + step]
+        for start in range(0, len(rows), step):
+            block = rows[start : start + step]
             if spare := -len(block) % _ROW_BLOCK:
                 block = np.concatenate([block, block[:1].repeat(spare, axis=0)])
-            parts.append(self._relation.run(None, {"answers": block, **held}))
-        logits, similarity = (np.concatenate(part)[: len(answers)] for part in zip(*parts, strict=True))
-        return logits, similarity
+            parts.append(session.run(None, {name: block, **held}))
+        return [np.concatenate(part)[: len(rows)] for part in zip(*parts, strict=True)]
 
 
 def start(bundle: Bundle, device: str, *, threads: int | None = None, gpu: int = 0) -> tuple[Graphs, Device]:

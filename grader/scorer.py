@@ -10,13 +10,15 @@ import pyarrow.compute as pc
 
 from grader import runtime
 from grader.bundle import open_bundle
-from grader.decisions import NONE, REASONS, decide, policies, undecided
+from grader.copies import NONE
+from grader.decisions import REASONS, decide, policies, undecided
 from grader.errors import GraderError
 from grader.legibility import unreadable
 from grader.outcomes import GRADE_SCHEMA, Reason, Status
 from grader.prediction import Predictor
 from grader.question_file import read_questions
 from grader.questions import QuestionBank
+from grader.suspicion import suspicions
 from grader.tokens import Flags, Floats, Ints
 
 DEFAULT_AGREEMENT = 0.9
@@ -67,8 +69,15 @@ class Scorer:
         self._ids = pa.array([q.id for q in bank], pa.string())
         self._lowest = np.array([*(q.scores[0] for q in bank), np.nan])
         self._gradable = np.array(
-            [*(bool(q.references) or q.id in self.predictor.learnt for q in bank), False]
+            [
+                *(
+                    q.id in self.predictor.learnt or bool(q.references and not bundle.by_sentence)
+                    for q in bank
+                ),
+                False,
+            ]
         )
+        self._ungradable = Reason.NOT_TRAINED if bundle.by_sentence else Reason.NO_REFERENCES
         self._first_reference = np.cumsum([0, *(len(q.references) for q in bank)])
         self._reference_ids = pa.array([r.id for q in bank for r in q.references], pa.string())
         self._feedback = pa.array([r.feedback or None for q in bank for r in q.references], pa.string())
@@ -137,12 +146,16 @@ class Scorer:
         decided = undecided(len(texts))
         for prediction in self.predictor.predict(numbers, tokens, vectors):
             rows = prediction.rows
+            answers = texts.take(rows)
             decided[rows] = decide(
                 prediction,
                 self._policy(prediction.question),
                 human[rows],
-                texts.take(rows).to_pylist(),
+                answers.to_pylist(),
                 self.predictor.learnt.get(prediction.question.id),
+                suspicions(
+                    answers, tokens.take(rows), prediction.question, bundle.vocabulary, bundle.word_order
+                ),
                 {reason: flagged[rows] for reason, flagged in doubts.items()},
             )
         return decided
@@ -152,7 +165,7 @@ class Scorer:
         by_person, blank = ~np.isnan(human), blank & (numbers >= 0)
         reason = np.select(
             [by_person | blank, numbers < 0, ~self._gradable[numbers]],
-            [NONE, REASONS.index(Reason.UNKNOWN_QUESTION), REASONS.index(Reason.NO_REFERENCES)],
+            [NONE, REASONS.index(Reason.UNKNOWN_QUESTION), REASONS.index(self._ungradable)],
             decided["reason"],
         )
         status = np.select(

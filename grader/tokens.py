@@ -56,7 +56,9 @@ class Vocabulary:
         self.tokenizer.no_truncation()
         # A student who types "[SEP]" has written text, not a control token.
         self.tokenizer.encode_special_tokens = True
-        self._start, self._end = self.tokenizer.encode("").ids
+        self._start, self.end = self.tokenizer.encode("").ids
+        # XLNet has both marks after the text.
+        self._leading = int(self.tokenizer.encode("a").ids[0] == self._start)
         self._word_by_word = isinstance(self.tokenizer.pre_tokenizer, pre_tokenizers.BertPreTokenizer)
 
     def tokenise(self, texts: pa.Array | Sequence[str]) -> Tokens:
@@ -86,13 +88,13 @@ class Vocabulary:
         return tokens.lengths + 2 > self.window
 
     def frame(self, tokens: Tokens, rows: Ints) -> tuple[Ints, Ints]:
-        """The encoder's input for some texts: ids [B, L] between their marks, and lengths [B]."""
+        """The encoder's input for some texts: ids [B, L] with their marks, and lengths [B]."""
         starts = tokens.offsets[rows]
         lengths = np.minimum(tokens.offsets[rows + 1] - starts + 2, self.window).astype(np.int32)
-        place = np.arange(lengths.max()) - 1
+        place = np.arange(lengths.max()) - self._leading
         inside = (place >= 0) & (place < lengths[:, None] - 2)
-        ids = np.full(inside.shape, self._end, np.int32)
-        ids[:, 0] = self._start
+        ids = np.full(inside.shape, self.end, np.int32)
+        ids[np.arange(len(ids)), 0 if self._leading else lengths - 2] = self._start
         ids[inside] = tokens.ids[(starts[:, None] + place)[inside]]
         return ids, lengths
 

@@ -20,11 +20,13 @@ from grader.legibility import fragmentation_limit, token_kinds
 from grader.manifest import replacing
 from grader.models.corpus import Corpus, read_corpus
 from grader.models.episodes import Episodes, trials
+from grader.suspicion import WordOrder
 from grader.training.asrrn import GraphShape
 from grader.training.checkpoint import Checkpoint
 from grader.training.loop import Schedule, fit
-from grader.training.model import Model
+from grader.training.model import GraphModel, Model
 from grader.training.pretrained import load_pretrained
+from grader.training.word_order import calibrated, fit_tables
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 SCHEDULE = Schedule(epochs=2, encoder_rate=3e-5, graph_rate=2e-3)
@@ -50,6 +52,13 @@ The starter's weights, and weights trained from them, are under CC BY-SA 3.0
   licence)."""
 
 
+def word_order(model: Model, corpus: Corpus) -> WordOrder:
+    torch.manual_seed(SEED)
+    tables = fit_tables(model.encoder.words.weight, model.vocabulary, list(corpus.training.texts), SEED)
+    unseen = corpus.held_out_questions
+    return calibrated(tables, model.vocabulary.tokenise(list(unseen.texts[unseen.levels > 0])))
+
+
 def as_checkpoint(model: Model, corpus: Corpus, revision: str) -> Checkpoint:
     tokens = model.vocabulary.tokenise(list(corpus.training.texts))
     measure_ranges(model, tokens)
@@ -64,6 +73,7 @@ def as_checkpoint(model: Model, corpus: Corpus, revision: str) -> Checkpoint:
         trial_questions={episode.question.id: episode.question for episode in episodes},
         new_questions=Calibration(1, {}),
         fragmentation_limit=fragmentation_limit(tokens, token_kinds(model.vocabulary)),
+        word_order=word_order(model, corpus),
         origin={
             "encoder": ENCODER,
             "revision": revision,
@@ -82,7 +92,7 @@ def main(data: Path, output: Annotated[Path | None, typer.Option("--output", "-o
     with replacing(output or starter_path()) as folder, stages() as progress:
         torch.manual_seed(SEED)
         encoder, vocabulary, _, revision = load_pretrained(ENCODER)
-        model = Model(encoder, GraphShape(), vocabulary)
+        model = GraphModel(encoder, GraphShape(), vocabulary.json)
         # A graph that sees what the texts are about learns how each set was graded, which misleads it in
         # a new course. The starter's sees only how they relate. Fine-tuning opens this path.
         model.graph.content.requires_grad_(False).weight.zero_()

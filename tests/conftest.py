@@ -50,6 +50,11 @@ def make_encoder(folder, family="bert"):
         tokenizer.train_from_iterator(texts, 900, 1, False, ["<s>", "<pad>", "</s>"])
         tokenizer.post_processor = tokenizers.processors.RobertaProcessing(("</s>", 2), ("<s>", 0))
         vocabulary, _ = tokenizer.get_vocab(), tokenizer.save_model(str(folder))
+    elif family == "xlnet":
+        words = {f"\u2581{word}" for text in texts for word in text.split()}
+        pieces = [(piece, -1.0) for piece in sorted(words | set("\u2581".join(texts)))]
+        vocabulary = [(mark, 0.0) for mark in ("<unk>", "<s>", "</s>", "<cls>", "<sep>", "<pad>")] + pieces
+        transformers.XLNetTokenizer(vocab=vocabulary).save_pretrained(folder)
     else:
         # Listed and not trained, since the WordPiece trainer's ids change from run to run.
         split = tokenizers.pre_tokenizers.BertPreTokenizer().pre_tokenize_str(" ".join(texts).lower())
@@ -59,9 +64,10 @@ def make_encoder(folder, family="bert"):
         (folder / "vocab.txt").write_text("\n".join(vocabulary))
     sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
     sizes |= {"hidden_dim" if family == "distilbert" else "intermediate_size": 64}
-    config = transformers.AutoConfig.for_model(
-        family, vocab_size=len(vocabulary) + 5, max_position_embeddings=256, **sizes
-    )
+    sizes |= {"max_position_embeddings": 256}
+    if family == "xlnet":
+        sizes = {"d_model": 32, "n_layer": 2, "n_head": 2, "d_inner": 64, "initializer_range": 0.2}
+    config = transformers.AutoConfig.for_model(family, vocab_size=len(vocabulary) + 5, **sizes)
     torch.manual_seed(0)
     transformers.AutoModel.from_config(config).save_pretrained(folder)
     return folder

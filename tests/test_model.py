@@ -28,6 +28,22 @@ def test_a_pretrained_encoder_computes_what_transformers_does(family, tmp_path):
     torch.testing.assert_close(states, expected, atol=1e-5, rtol=1e-4)
 
 
+@torch.no_grad()
+def test_xlnet_padded_on_the_right_computes_what_transformers_does_on_the_left(tmp_path):
+    folder = make_encoder(tmp_path, "xlnet")
+    encoder, vocabulary, _, _ = load_pretrained(str(folder))
+    texts = ["It did not get any sunlight.", "No water."]
+    theirs = transformers.AutoTokenizer.from_pretrained(folder)(texts, padding=True, return_tensors="pt")
+    assert theirs.attention_mask[1, 0] == 0
+    ids, lengths = map(torch.tensor, vocabulary.frame(vocabulary.tokenise(texts), torch.arange(2).numpy()))
+    assert ids[1, : lengths[1]].tolist() == theirs.input_ids[1, -lengths[1] :].tolist()
+
+    states = transformers.AutoModel.from_pretrained(folder)(theirs.input_ids, theirs.attention_mask)[0]
+    mean = (states * theirs.attention_mask[..., None]).sum(1) / lengths[:, None]
+    expected = torch.nn.functional.layer_norm(mean, [32])
+    torch.testing.assert_close(encoder.eval()(ids, lengths)[:, :32], expected, atol=1e-4, rtol=1e-4)
+
+
 def test_another_family_of_encoder_is_refused(tmp_path):
     transformers.GPT2Config().save_pretrained(tmp_path)
     with pytest.raises(GraderError, match=r"type gpt2.*bert, roberta"):

@@ -18,6 +18,8 @@ from grader.question_file import dump_questions
 from grader.training import methods
 from grader.training.checkpoint import load_checkpoint
 from grader.training.folds import folds
+from grader.training.lessons import fair_share
+from grader.training.presets import PRESETS
 
 QUESTIONS = grader.read_questions(EXAMPLES / "questions.yaml")
 BARE = {key: replace(question, references=()) for key, question in QUESTIONS.items()}
@@ -96,7 +98,14 @@ def test_fine_tuning_is_seeded(tiny_model):
         model = load_checkpoint(tiny_model / "checkpoint").model
         torch.manual_seed(seed)
         methods.fine_tune(
-            model, BARE, graded[np.arange(45)], graded[np.arange(45, 60)], epochs=1, seed=seed, progress=print
+            model,
+            BARE,
+            graded[np.arange(45)],
+            graded[np.arange(45, 60)],
+            preset=PRESETS["default"],
+            epochs=1,
+            seed=seed,
+            progress=print,
         )
         return model.encoder.layers[0].up.weight.tolist()
 
@@ -161,7 +170,7 @@ def test_folds_keep_a_students_answers_together_and_are_even():
 def test_picked_answers_never_make_the_model_look_better_than_random_ones_do(varied_right, kept_right):
     graded = Graded.of(["q"] * 100, ["text"] * 100, [0] * 100, sampled=["random"] * 20 + ["varied"] * 80)
     right = np.concatenate([np.arange(20) < 15, np.arange(80) < varied_right])
-    fair = methods.fair_share(graded, right, np.random.default_rng(0))
+    fair = fair_share(graded, right, np.random.default_rng(0))
     assert fair[:20].all() and fair[~right].all()
     assert (fair & right)[20:].sum() == kept_right
 

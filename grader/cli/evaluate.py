@@ -27,6 +27,9 @@ def evaluate(
     group: Annotated[
         str | None, Option(metavar="COLUMN", help="Compare the groups of students in this column.")
     ] = None,
+    robustness: Annotated[
+        bool, Option("--robustness", help="Also try answers that are made to fool the model.")
+    ] = False,
     agreement: options.Agreement = 0.9,
     device: options.Device = options.DeviceChoice.AUTO,
     columns: ReadOptions = DEFAULTS,
@@ -41,7 +44,13 @@ def evaluate(
     scorer = grader.Scorer(model, bank, device=device.value, agreement=agreement)
     with progress_bar("Grading") as progress:
         found = grader.evaluate(
-            graded, scorer, group=group, report=report, columns=columns, progress=progress
+            graded,
+            scorer,
+            group=group,
+            report=report,
+            robustness=robustness,
+            columns=columns,
+            progress=progress,
         )
     for line in basis(found):
         say(line)
@@ -64,6 +73,7 @@ def _as_text(found: "Evaluation") -> str:
         text.confusion_table(found.overall, found.mixed_scales),
         text.question_table(found),
         *([text.group_table(found)] if found.groups else []),
+        *([text.trick_table(found.robustness)] if found.robustness else []),
     ]
     return "\n\n".join([*map(_aligned, tables), "\n".join([*text.conclusions(found), *text.cautions(found)])])
 

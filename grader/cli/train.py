@@ -32,6 +32,16 @@ class MethodChoice(StrEnum):
     FULL = "full"
 
 
+class PresetChoice(StrEnum):
+    DEFAULT = "default"
+    ACCURATE = "accurate"
+
+
+class ArchitectureChoice(StrEnum):
+    ASRRN = "asrrn"
+    SENTENCE_LSTM = "sentence-lstm"
+
+
 Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write the model to.")]
 Precision = Annotated[PrecisionChoice, Option(help="int8 runs as fp16 on CUDA. fp32 is exact and slower.")]
 Seed = Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Seeds all that is random.")]
@@ -49,6 +59,9 @@ def train(
     seed: Seed = 0,
     device: options.Device = options.DeviceChoice.AUTO,
     precision: Precision = PrecisionChoice.INT8,
+    preset: Annotated[
+        PresetChoice, Option(help="accurate trains and grades more slowly.", rich_help_panel=_TUNING)
+    ] = PresetChoice.DEFAULT,
     method: Annotated[
         MethodChoice, Option(help="auto chooses by the number of grades.", rich_help_panel=_TUNING)
     ] = MethodChoice.AUTO,
@@ -63,6 +76,13 @@ def train(
         int | None,
         Option(metavar="T", min=1, max=8, help="Steps of message passing. Else 2.", rich_help_panel=_TUNING),
     ] = None,
+    architecture: Annotated[
+        ArchitectureChoice, Option(help="The kind of model.", rich_help_panel=_TUNING)
+    ] = ArchitectureChoice.ASRRN,
+    folds: Annotated[
+        int | None,
+        Option(metavar="K", min=2, max=20, help="Cross-validate the sentence-LSTM.", rich_help_panel=_TUNING),
+    ] = None,
     columns: ReadOptions = DEFAULTS,
 ) -> None:
     """Train on graded answers, calibrate, and export a model that is ready for --model."""
@@ -74,6 +94,9 @@ def train(
             output,
             validation=validation,
             seed=seed,
+            preset=preset.value,
+            architecture=architecture.value,
+            folds=folds,
             encoder=encoder,
             method=method.value,
             epochs=epochs,
@@ -134,7 +157,8 @@ def _show(result: "Training") -> None:
     for cause, rows in result.left_out.items():
         say(f"Left out {count(rows, 'row')} {cause}.")
     if result.untrained_questions:
-        say(f"Graded from references alone, for want of grades: {some(result.untrained_questions)}.")
+        fate = "Not graded" if result.bundle.by_sentence else "Graded from references alone"
+        say(f"{fate}, for want of grades: {some(result.untrained_questions)}.")
     say(f"On {count(result.held_out, 'answer')} held out, it gave your score to {result.accuracy:.1%}.")
     if found := result.comparison:
         say(

@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 import safetensors.torch
 
-from grader.bundle import LEARNT, QUESTIONS, TOKENIZER, WEIGHTS, as_calibration
+from grader.bundle import LEARNT, QUESTIONS, TOKENIZER, WEIGHTS, WORD_ORDER, as_calibration, read_word_order
 from grader.calibration import Calibration
 from grader.graded import Graded
 from grader.learnt import Learnt, dump_learnt, load_learnt
 from grader.manifest import read_manifest, write_manifest
 from grader.question_file import dump_questions, read_questions
 from grader.questions import QuestionBank
+from grader.suspicion import WordOrder
 from grader.tokens import Floats
-from grader.training.model import Model
+from grader.training.model import Model, model_from_weights
 
 _HELD_OUT = "held-out.json"
 _TRIAL_QUESTIONS = "trial-questions.yaml"
@@ -38,6 +39,7 @@ class Checkpoint:
     new_questions: Calibration
     """The calibration for new questions, where there are no trial questions."""
     fragmentation_limit: float
+    word_order: WordOrder
     origin: Mapping[str, Any]
     """The base encoder, its revision and facts about the training, for the manifest and the card."""
 
@@ -51,10 +53,12 @@ def write_shared_files(checkpoint: Checkpoint, folder: Path) -> dict[str, Any]:
     write_text(folder / TOKENIZER, checkpoint.model.vocabulary.json)
     write_text(folder / QUESTIONS, dump_questions(checkpoint.questions))
     (folder / LEARNT).write_bytes(dump_learnt(checkpoint.learnt))
+    np.save(folder / WORD_ORDER, checkpoint.word_order.tables)
     return {
         "origin": checkpoint.origin,
         "network": checkpoint.model.shapes,
         "fragmentation_limit": checkpoint.fragmentation_limit,
+        "word_order_limit": checkpoint.word_order.limit,
     }
 
 
@@ -76,7 +80,7 @@ def load_checkpoint(folder: Path) -> Checkpoint:
     weights = safetensors.torch.load((folder / WEIGHTS).read_bytes())
     held_out = json.loads((folder / _HELD_OUT).read_bytes())
     return Checkpoint(
-        model=Model.from_weights(manifest["network"], tokenizer_json, weights),
+        model=model_from_weights(manifest["network"], tokenizer_json, weights),
         questions=read_questions(folder / QUESTIONS),
         learnt=load_learnt((folder / LEARNT).read_bytes()),
         held_out=Graded.of(held_out["question_ids"], held_out["texts"], held_out["levels"]),
@@ -84,5 +88,6 @@ def load_checkpoint(folder: Path) -> Checkpoint:
         trial_questions=read_questions(folder / _TRIAL_QUESTIONS),
         new_questions=as_calibration(manifest["new_questions"]),
         fragmentation_limit=manifest["fragmentation_limit"],
+        word_order=read_word_order(folder, manifest),
         origin=manifest["origin"],
     )

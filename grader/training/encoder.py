@@ -19,6 +19,8 @@ class EncoderShape:
     layers: int
     window: int
     epsilon: float
+    relative: bool = False
+    """Whether attention sees how far apart tokens are, as XLNet's does."""
 
 
 def _placeholder(name: str, inputs: list[Tensor], shape: list[int], **attributes: int) -> Tensor:
@@ -82,12 +84,18 @@ class Layout:
         """Multi-head attention within each text."""
         if self.places is None:
             return _placeholder("Attend", [query, key, value, self.lengths], list(query.shape), heads=heads)
-        q, k, v = (self.unpack(x).unflatten(-1, (heads, -1)).transpose(1, 2) for x in (query, key, value))
+        q, k, v = (self.by_head(x, heads) for x in (query, key, value))
         # Written out, because the backward pass of torch's fused attention is several times slower on CPU.
-        scores = (q * q.shape[-1] ** -0.5) @ k.transpose(2, 3)
-        scores += torch.where(self.real[:, None], 0, -torch.inf).to(scores.dtype)
-        seen = (scores.softmax(-1) @ v).transpose(1, 2).flatten(2)
+        seen = self.weigh((q * q.shape[-1] ** -0.5) @ k.transpose(2, 3), v)
         return seen if query.dim() == 3 else self.pack(seen)
+
+    def by_head(self, states: Tensor, heads: int) -> Tensor:
+        return self.unpack(states).unflatten(-1, (heads, -1)).transpose(1, 2)
+
+    def weigh(self, scores: Tensor, values: Tensor) -> Tensor:
+        """Scores [B, heads, Q, L] and the values of each head to what the queries see [B, Q, W]."""
+        scores += torch.where(self.real[:, None], 0, -torch.inf).to(scores.dtype)
+        return (scores.softmax(-1) @ values).transpose(1, 2).flatten(2)
 
 
 class Layer(nn.Module):
@@ -105,9 +113,37 @@ class Layer(nn.Module):
 
     def forward(self, queries: Tensor, states: Tensor, layout: Layout) -> Tensor:
         """New states for `queries`, which attend to the `states` of their own text."""
-        seen = layout.attend(self.query(queries), self.key(states), self.value(states), self.heads)
+        seen = self.attend(self.query(queries), self.key(states), self.value(states), layout)
         queries = self.mix_norm(queries + self.mix(seen))
         return self.down_norm(queries + self.down(functional.gelu(self.up(queries))))
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, layout: Layout) -> Tensor:
+        return layout.attend(query, key, value, self.heads)
+
+
+class RelativeLayer(Layer):
+    """XLNet's layer. Only distances count, so padding on the right gives what its own, on the left, does."""
+
+    distances: Tensor
+    """A key for each distance from a query to a token, from window - 1 before it to window - 1 after it."""
+
+    def __init__(self, shape: EncoderShape) -> None:
+        super().__init__(shape)
+        self.reach = shape.window - 1
+        self.distance_bias = nn.Parameter(torch.zeros(shape.width))
+        self.register_buffer("distances", torch.zeros(2 * shape.window - 1, shape.width))
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, layout: Layout) -> Tensor:
+        last = layout.real.shape[-1] - 1
+        places = torch.arange(last + 1, device=query.device)
+        near = self.distances.index_select(0, torch.arange(-last, last + 1, device=query.device) + self.reach)
+        q, k, v, p, d = (
+            layout.by_head(x, self.heads) for x in (query, key, value, query + self.distance_bias, near[None])
+        )
+        scale = q.shape[-1] ** -0.5
+        scores = (q * scale) @ k.transpose(2, 3)
+        apart = (places - places[:, None] + last).expand(scores.shape)
+        return layout.pack(layout.weigh(scores + ((p * scale) @ d.transpose(2, 3)).gather(3, apart), v))
 
 
 class Encoder(nn.Module):
@@ -116,8 +152,10 @@ class Encoder(nn.Module):
         self.shape = shape
         self.words = Words.from_pretrained(torch.zeros(shape.vocabulary, shape.width), freeze=True)
         self.positions = nn.Parameter(torch.zeros(shape.window, shape.width))
-        self.norm = nn.LayerNorm(shape.width, shape.epsilon)
-        self.layers = nn.ModuleList(Layer(shape) for _ in range(shape.layers))
+        self.norm = nn.Identity() if shape.relative else nn.LayerNorm(shape.width, shape.epsilon)
+        self.layers = nn.ModuleList(
+            (RelativeLayer if shape.relative else Layer)(shape) for _ in range(shape.layers)
+        )
         self.importance = nn.Linear(shape.width, 1)
         self.dropout = nn.Dropout(0.1)
 
@@ -134,8 +172,11 @@ class Encoder(nn.Module):
         *layers, last = self.layers
         for layer in layers:
             states = layer(states, states, layout)
-        # Only one vector is wanted, so the last layer runs for the mean state alone.
-        meaning = last((real / lengths[:, None, None]) @ layout.unpack(states), states, layout)
+        mean = real / lengths[:, None, None]
+        if self.shape.relative:  # A mean state is at no distance from any token.
+            meaning = mean @ layout.unpack(last(states, states, layout))
+        else:  # Only one vector is wanted, so the last layer runs for the mean state alone.
+            meaning = last(mean @ layout.unpack(states), states, layout)
 
         weights = real * torch.sigmoid(self.importance(words)).transpose(1, 2)
         mass = weights @ real.transpose(1, 2)

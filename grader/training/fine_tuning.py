@@ -1,6 +1,8 @@
 """Fine-tuning the encoder and the graph on a course's graded answers."""
 
+import random
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,47 +14,67 @@ from grader.learnt import Learnt
 from grader.nodes import question_nodes
 from grader.prediction import Predictor
 from grader.questions import QuestionBank
-from grader.tokens import Ints
-from grader.training.losses import objective
+from grader.tokens import Ints, Tokens
+from grader.training.decoys import decoys
+from grader.training.losses import cross_entropy, objective
 from grader.training.model import Model
 
-BATCH = 16
-_SORTED_TOGETHER = 32 * BATCH
+_SORTED_BATCHES = 64
 _FEWEST_STEPS_BETWEEN_REFRESHES = 40
 _LINEAR_SCALE = 0.25
+_STRANGERS_WEIGHT = 0.1
+
+
+class Batch(NamedTuple):
+    tokens: Tokens
+    numbers: Ints
+    """Each answer's question, by its place among those that have graded answers."""
+    levels: Ints
 
 
 class FineTuning:
-    """The task of `loop.fit` for questions with graded answers. Each also gets a linear term of its own."""
+    """The task of `loop.fit` for questions with graded answers. Each also gets a linear term of its own.
 
-    def __init__(self, model: Model, questions: QuestionBank, training: Graded, seed: int) -> None:
+    A `wary` one also learns from decoys, and that an answer to another question earns nothing.
+    """
+
+    def __init__(
+        self, model: Model, questions: QuestionBank, training: Graded, seed: int, *, batch: int, wary: bool
+    ) -> None:
         self.model = model
         self.random = np.random.default_rng(seed)
         self.bank = questions
-        numbers = {question_id: number for number, question_id in enumerate(training.by_question())}
+        self.training = training
+        self.batch = batch
+        self.wary = wary
+        self.places = numbers = {key: number for number, key in enumerate(training.by_question())}
         self.questions = [questions[question_id] for question_id in numbers]
-        self.numbers = np.array([numbers[question_id] for question_id in training.question_ids])
-        self.levels = training.levels
-        self.tokens = model.vocabulary.tokenise(list(training.texts))
         shape = len(numbers), max(len(q.scores) for q in self.questions), 2 * model.encoder.shape.width + 2
         self.linear = nn.Parameter(torch.zeros(shape, device=model.device))
         # The questions' texts are encoded without gradients, and seldom enough to cost little.
         texts = sum(2 + len(question.references) for question in self.questions)
-        self.steps_between_refreshes = max(_FEWEST_STEPS_BETWEEN_REFRESHES, 2 * texts // BATCH)
+        self.steps_between_refreshes = max(_FEWEST_STEPS_BETWEEN_REFRESHES, 2 * texts // batch)
         self.steps = 0
         self.held: list[list[Tensor]] = []
 
     def parameters(self) -> list[nn.Parameter]:
         return [self.linear]
 
-    def epoch(self) -> list[Ints]:
+    def epoch(self) -> list[Batch]:
         """Batches of similar length, in random order."""
-        order, lengths = self.random.permutation(len(self.tokens)), self.tokens.lengths
-        order = order[np.lexsort((lengths[order], np.arange(len(order)) // _SORTED_TOGETHER))]
-        starts = self.random.permutation(np.arange(0, len(order), BATCH))
-        return [order[start : start + BATCH] for start in starts]
+        graded = self.training
+        if self.wary:
+            graded += decoys(self.bank, graded, random.Random(self.random.random()))
+        tokens = self.model.vocabulary.tokenise(list(graded.texts))
+        numbers = np.array([self.places[question_id] for question_id in graded.question_ids])
+        order = self.random.permutation(len(tokens))
+        sorted_together = np.arange(len(order)) // (_SORTED_BATCHES * self.batch)
+        order = order[np.lexsort((tokens.lengths[order], sorted_together))]
+        starts = self.random.permutation(np.arange(0, len(order), self.batch))
+        parts = (order[start : start + self.batch] for start in starts)
+        return [Batch(tokens.take(rows), numbers[rows], graded.levels[rows]) for rows in parts]
 
-    def loss(self, batch: Ints, *, warm: bool) -> Tensor:
+    def loss(self, batch: Batch, *, warm: bool) -> Tensor:
         model = self.model
         if self.steps % self.steps_between_refreshes == 0:
             with model.eval().mixed_precision():
@@ -62,15 +84,27 @@ class FineTuning:
             model.train()
         self.steps += 1
         with model.mixed_precision():
-            answers = model.vectors(self.tokens.take(batch))
-        parts = zip(*(self.held[number] for number in self.numbers[batch]), strict=True)
+            answers = model.vectors(batch.tokens, padding=0.35)
+        truth = model.tensor(batch.levels)
+        loss = objective(*self._graded(answers, batch.numbers), truth, warm=warm)
+        if self.wary and (count := len(self.questions)) > 1:
+            # The vectors are at hand, so grading some of them under another question costs little.
+            own = batch.numbers[: -(-len(truth) // 2)]
+            others = (own + self.random.integers(1, count, len(own))) % count
+            logits, _, _, levels = self._graded(answers[: len(own)], others)
+            loss = loss + _STRANGERS_WEIGHT * cross_entropy(logits, levels, 0 * truth[: len(own)])
+        return loss
+
+    def _graded(self, answers: Tensor, numbers: Ints) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Logits, similarity, membership and levels, for answers to the questions with these numbers."""
+        parts = zip(*(self.held[number] for number in numbers), strict=True)
         context, question, references, membership, levels = map(_stack_padded, parts)
-        logits, similarity = model.graph(answers, context, question, references, membership, levels)
+        logits, similarity = self.model.graph(answers, context, question, references, membership, levels)
         # Not plain indexing, whose gradient is summed in whatever order the threads finish.
-        own = self.linear.index_select(0, model.tensor(self.numbers[batch]))
+        own = self.linear.index_select(0, self.model.tensor(numbers))
         own = _LINEAR_SCALE * own[:, : logits.shape[1]]
         logits = logits + (own[..., :-1] @ answers[..., None])[..., 0] + own[..., -1]
-        return objective(logits, similarity, membership, levels, model.tensor(self.levels[batch]), warm=warm)
+        return logits, similarity, membership, levels
 
     def learnt(self) -> Mapping[str, Learnt]:
         linear = _LINEAR_SCALE * self.linear.detach().cpu().numpy()

@@ -6,8 +6,11 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from grader.errors import GraderError
 from grader.graded import Graded
-from grader.tokens import Ints
+from grader.tokens import Flags, Ints
+
+_HELD_OUT_ONE_IN = 8
 
 
 def _first_alike(keys: Sequence[object]) -> Ints:
@@ -41,3 +44,10 @@ def folds(graded: Graded, count: int, random: np.random.Generator) -> Ints:
         fold[number] = filled.argmin()
         filled[fold[number]] += sizes[number]
     return fold[group]
+
+
+def held_out_part(graded: Graded, random: np.random.Generator) -> Flags:
+    last = folds(graded, _HELD_OUT_ONE_IN, random) == _HELD_OUT_ONE_IN - 1
+    if not last.any():
+        raise GraderError("These answers are too alike to hold any out. Grade more, or give --validation.")
+    return last

@@ -4,18 +4,15 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import safetensors.torch
 import torch
 
-from grader.bundle import WEIGHTS, Bundle, open_bundle, starter_path
+from grader.bundle import Bundle, open_bundle
 from grader.calibration import Calibration
 from grader.columns import DEFAULTS, ReadOptions
 from grader.errors import GraderError
 from grader.export.bundling import check_precision, write_bundle
-from grader.export.quantisation import restored_weights
 from grader.graded import Graded
 from grader.graded_files import Source, name_of, read_graded
 from grader.legibility import fragmentation_limit, token_kinds
@@ -23,20 +20,25 @@ from grader.manifest import CHECKPOINT_FOLDER, replacing
 from grader.prediction import Predictor
 from grader.question_file import read_questions
 from grader.questions import QuestionBank
+from grader.suspicion import WordOrder
+from grader.tokens import Tokens
 from grader.training import methods
-from grader.training.asrrn import GraphShape
 from grader.training.checkpoint import Checkpoint, save_checkpoint
 from grader.training.comparison import Comparison, compare
-from grader.training.folds import folds
+from grader.training.folds import held_out_part
 from grader.training.loop import Progress
-from grader.training.model import Model
-from grader.training.pretrained import load_pretrained
+from grader.training.model import Model, SentenceModel
+from grader.training.presets import find_preset
+from grader.training.regression import regress
+from grader.training.starting_point import starting_point
+from grader.training.word_order import calibrated, fit_tables
 
 METHODS = {
     "heads": "a head for each question, cross-fitted",
     "brief": "briefly fine-tuned, cross-fitted",
     "full": "fine-tuned",
 }
+ARCHITECTURES = ("asrrn", "sentence-lstm")
 
 FULL_FROM = 1000
 """With fewer grades than this, too few can be spared for validation."""
@@ -45,7 +47,6 @@ BRIEF_FROM = 25
 """With fewer grades for each question than this, tuning the network gains nothing."""
 
 _FEWEST_GRADES = 10
-_VALIDATION_ONE_IN = 8
 _UNTESTED = Calibration(temperature=2, evidence={})
 """Fine-tuning leaves no evidence on new questions, and makes the graph overconfident on them.
 After fine-tuning on istudio, the best temperature for the starter's held-out questions is 1.7."""
@@ -70,6 +71,9 @@ def train(
     *,
     validation: Source | None = None,
     seed: int = 0,
+    preset: str = "default",
+    architecture: str = "asrrn",
+    folds: int | None = None,
     encoder: str | None = None,
     method: str = "auto",
     epochs: int | None = None,
@@ -82,42 +86,38 @@ def train(
     """Train from the starter, or from the pretrained `encoder`, and write the bundle to `output`.
 
     `method` is one of METHODS. `auto` is `full` with 1,000 grades or more, or when `encoder`, `epochs` or
-    `steps` is given, else `brief` with 25 or more for each question, else `heads`.
+    `steps` is given, else `brief` with 25 or more for each question, else `heads`. The sentence-LSTM has
+    one way to train, which `folds` cross-validates.
     """
     output = Path(output)
     check_precision(precision)
+    settings = find_preset(preset, own_encoder=bool(encoder))
     place = _torch_device(device)
     bank = questions if isinstance(questions, Mapping) else read_questions(Path(questions))
     sources = list(graded) if isinstance(graded, list | tuple) else [graded]
     training, left_out = read_graded(sources, bank, columns)
     _require(len(training), f"{', '.join(map(name_of, sources))} has {len(training)} graded answers")
-    customised = bool(encoder or epochs or steps)
-    if method == "auto":
-        method = "full" if customised else _usual_method(training)
-    if method not in METHODS:
-        raise GraderError(f"There is no method '{method}'. Choose auto or one of: {', '.join(METHODS)}.")
-    full = method == "full"
-    if customised and not full:
-        raise GraderError("--encoder, --epochs and --steps apply to full fine-tuning. Leave out --method.")
-    everything = training
+    by_sentence = _is_by_sentence(architecture, method, steps, folds)
+    method = "full" if by_sentence else _method(method, training, customised=bool(encoder or epochs or steps))
+    everything, held_out = training, training[:0]
     if validation is not None:
         held_out = _unseen(validation, training, bank, columns, left_out)
-    else:
-        last = folds(training, _VALIDATION_ONE_IN, np.random.default_rng(seed)) == _VALIDATION_ONE_IN - 1
-        if full and not last.any():
-            raise GraderError(
-                "These answers are too alike to hold any out. Grade more, or give --validation."
-            )
-        training, held_out = training[~(last & full)], training[last & full]
+    elif method == "full" and not folds:
+        spared = held_out_part(training, np.random.default_rng(seed))
+        training, held_out = training[~spared], training[spared]
 
     with replacing(output) as folder:
         torch.manual_seed(seed)
         progress("Loading the encoder", 0)
-        model, origin, starter = _starting_point(encoder, steps)
-        model.to(place)
-        if full:
+        start = starting_point(encoder, steps, by_sentence=by_sentence)
+        model, starter = start.model.to(place), start.starter
+        if isinstance(model, SentenceModel):
+            lessons = regress(
+                model, bank, training, held_out, fold_count=folds, epochs=epochs, seed=seed, progress=progress
+            )
+        elif method == "full":
             lessons = methods.fine_tune(
-                model, bank, training, held_out, epochs=epochs, seed=seed, progress=progress
+                model, bank, training, held_out, preset=settings, epochs=epochs, seed=seed, progress=progress
             )
         else:
             lessons = methods.cross_fit(
@@ -139,9 +139,10 @@ def train(
             trial_questions={},
             new_questions=starter.new if starter and method == "heads" else _UNTESTED,
             fragmentation_limit=limit,
-            origin=origin
+            word_order=_word_order(model, starter, training, held_out, seed, tune=method == "full"),
+            origin=start.origin
             | {
-                "method": METHODS[method],
+                "method": "regression over a fixed encoder" if by_sentence else METHODS[method],
                 "answers": len(training),
                 "questions": len(lessons.learnt),
                 "seed": seed,
@@ -155,8 +156,45 @@ def train(
     return Training(open_bundle(output), len(right), float(right.mean()), +left_out, untrained, comparison)
 
 
-def _usual_method(training: Graded) -> str:
-    if len(training) >= FULL_FROM:
+def _word_order(
+    model: Model, starter: Bundle | None, training: Graded, held_out: Graded, seed: int, *, tune: bool
+) -> WordOrder:
+    """The check that suits this course's writing. It only ever stops an answer that would earn credit."""
+
+    def credited(graded: Graded) -> Tokens:
+        return model.vocabulary.tokenise(list(graded.texts[graded.levels > 0]))
+
+    if starter and not tune:
+        return calibrated(starter.word_order.tables, credited(training + held_out), starter.word_order.limit)
+    if not len(held_out):
+        spared = held_out_part(training, np.random.default_rng(seed))
+        training, held_out = training[~spared], training[spared]
+    start = starter.word_order.tables if starter else None
+    tables = fit_tables(model.encoder.words.weight, model.vocabulary, list(training.texts), seed, start)
+    return calibrated(tables, credited(held_out))
+
+
+def _is_by_sentence(architecture: str, method: str, steps: int | None, folds: int | None) -> bool:
+    if architecture not in ARCHITECTURES:
+        raise GraderError(
+            f"There is no architecture '{architecture}'. Choose one of: {', '.join(ARCHITECTURES)}."
+        )
+    by_sentence = architecture == "sentence-lstm"
+    if by_sentence and (method != "auto" or steps):
+        raise GraderError("--method and --steps do not apply to the sentence-LSTM. Leave them out.")
+    if folds is not None and not (by_sentence and folds >= 2):
+        raise GraderError("--folds takes 2 or more, and applies to --architecture sentence-lstm alone.")
+    return by_sentence
+
+
+def _method(method: str, training: Graded, *, customised: bool) -> str:
+    if method not in ("auto", *METHODS):
+        raise GraderError(f"There is no method '{method}'. Choose auto or one of: {', '.join(METHODS)}.")
+    if customised and method not in ("auto", "full"):
+        raise GraderError("--encoder, --epochs and --steps apply to full fine-tuning. Leave out --method.")
+    if method != "auto":
+        return method
+    if customised or len(training) >= FULL_FROM:
         return "full"
     return "brief" if len(training) >= BRIEF_FROM * len(training.by_question()) else "heads"
 
@@ -189,16 +227,3 @@ def _torch_device(device: str) -> torch.device:
         )
         raise GraderError(f"Cannot use --device cuda: {lacking}. Use --device cpu to train without a GPU.")
     return torch.device("cuda" if device != "cpu" and torch.cuda.is_available() else "cpu")
-
-
-def _starting_point(encoder: str | None, steps: int | None) -> tuple[Model, dict[str, Any], Bundle | None]:
-    if encoder:
-        network, vocabulary, name, revision = load_pretrained(encoder)
-        model = Model(network, GraphShape(steps=steps or GraphShape.steps), vocabulary)
-        return model.eval(), {"encoder": name, "revision": revision}, None
-    starter = open_bundle(starter_path())
-    shapes = dict(starter.manifest["network"])
-    shapes["graph"] = shapes["graph"] | ({"steps": steps} if steps else {})
-    weights = restored_weights(safetensors.torch.load_file(starter.path / WEIGHTS))
-    origin = {key: starter.manifest["origin"][key] for key in ("encoder", "revision", "credit")}
-    return Model.from_weights(shapes, starter.vocabulary.json, weights), origin, starter

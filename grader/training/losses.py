@@ -25,12 +25,17 @@ def contrastive_loss(similarity: Tensor, membership: Tensor, levels: Tensor, tru
     return (losses * (counts.gather(1, truth[:, None])[:, 0] > 0)).mean()
 
 
+def cross_entropy(logits: Tensor, levels: Tensor, truth: Tensor) -> Tensor:
+    """Over each answer's own scale. The levels that pad a short one are 0."""
+    padding = (levels == 0) & (torch.arange(levels.shape[1], device=levels.device) > 0)
+    return functional.cross_entropy(logits.masked_fill(padding, ABSENT), truth)
+
+
 def objective(
     logits: Tensor, similarity: Tensor, membership: Tensor, levels: Tensor, truth: Tensor, *, warm: bool
 ) -> Tensor:
-    """(1 - lambda) CE + lambda CL, with CL left out until `warm`. Levels that pad a short scale are 0."""
-    padding = (levels == 0) & (torch.arange(levels.shape[1], device=levels.device) > 0)
-    loss = functional.cross_entropy(logits.masked_fill(padding, ABSENT), truth)
+    """(1 - lambda) CE + lambda CL, with CL left out until `warm`."""
+    loss = cross_entropy(logits, levels, truth)
     if not warm:
         return loss
     contrast = contrastive_loss(similarity, membership, levels, truth)

@@ -1,49 +1,37 @@
 """The two ways to learn a course: against validation answers with many grades, and cross-fitted with few."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from grader.calibration import fitted_loss
 from grader.export.quantisation import measure_ranges
-from grader.graded import RANDOM, VARIED, Graded
+from grader.graded import Graded
 from grader.learnt import Learnt
 from grader.nodes import credits, question_nodes
 from grader.prediction import Predictor
 from grader.questions import QuestionBank, Reference
-from grader.tokens import Flags, Floats, Ints
-from grader.training.fine_tuning import BATCH, FineTuning
+from grader.tokens import Floats, Ints
+from grader.training.fine_tuning import FineTuning
 from grader.training.folds import folds
 from grader.training.heads import Prior, fit_head, with_spread
+from grader.training.lessons import Lessons, cross_fitted, difference, validated
 from grader.training.loop import Progress, Schedule, fit
 from grader.training.model import Model
-from grader.training.references import pick_references, were_picked
+from grader.training.presets import Preset
+from grader.training.pruning import prune
+from grader.training.references import pick_for_all
 
 _CROSS_FITTED_ANSWERS = 800
 """Each fold trains anew, so there are about as many folds as this is times the number of grades."""
 
 _BRIEFLY = Schedule(epochs=2, encoder_rate=1.5e-4)
+_BRIEF_BATCH = 16
 _FIXED_NETWORK = Prior(vector=1, wording=0.5, trust_in_graph=1)
 # A graph that was tuned on these very answers looks better on them than it is.
 _TUNED_NETWORK = Prior(vector=1.7, wording=2, trust_in_graph=0.3)
 _WORDING_ALONE = Prior(vector=0, wording=2)
 _WORDING_WEIGHTS = (0, 0.25, 0.5, 0.75, 1, 1.5)
-
-
-@dataclass(frozen=True)
-class Lessons:
-    """What was learnt about each question, and the answers that can vouch for it. See `Checkpoint`."""
-
-    learnt: dict[str, Learnt]
-    held_out: Graded
-    corrections: Floats
-
-
-def _pick(questions: QuestionBank, graded: Graded, vectors: Floats) -> dict[str, tuple[Reference, ...]]:
-    return {
-        key: pick_references(questions[key], list(graded.texts[rows]), graded.levels[rows], vectors[rows])
-        for key, rows in graded.by_question().items()
-    }
 
 
 def _completed(questions: QuestionBank, picked: dict[str, tuple[Reference, ...]]) -> QuestionBank:
@@ -56,6 +44,7 @@ def fine_tune(
     training: Graded,
     validation: Graded,
     *,
+    preset: Preset,
     epochs: int | None,
     seed: int,
     progress: Progress,
@@ -66,11 +55,13 @@ def fine_tune(
     with model.mixed_precision():
         lacking = {q.id for q in questions.values() if set(q.scores) - {r.score for r in q.references}}
         rows: Ints = np.flatnonzero([question_id in lacking for question_id in training.question_ids])
-        picked = _pick(questions, training[rows], model.encode(tokens.take(rows))) if len(rows) else {}
+        picked = pick_for_all(questions, training[rows], model.encode(tokens.take(rows))) if len(rows) else {}
     complete = _completed(questions, picked)
 
-    task = FineTuning(model, complete, training, seed)
-    schedule = Schedule(epochs or int(np.clip(round(1300 * BATCH / len(training)), 3, 8)))
+    if preset.cut_to:
+        prune(model, tokens, *preset.cut_to)
+    task = FineTuning(model, complete, training, seed, batch=preset.batch, wary=True)
+    schedule = Schedule(epochs or preset.epochs(len(training)), preset.encoder_rate)
     fit(model, task, schedule, progress, lambda: task.loss_on(validation))
 
     progress("Fitting n-grams", 0)
@@ -105,10 +96,9 @@ def fine_tune(
     alone, both = (
         Predictor(model, complete, blended(w)).logits(validation, validation_vectors) for w in (0, 1)
     )
-    added = _difference(both, alone)
+    added = difference(both, alone)
     weight = min(_WORDING_WEIGHTS, key=lambda w: fitted_loss(alone + w * added, validation.levels))
-    fair = ~were_picked(questions, validation)
-    return Lessons(blended(weight), validation[fair], np.zeros_like(alone[fair]))
+    return validated(blended(weight), questions, validation)
 
 
 def cross_fit(
@@ -133,11 +123,12 @@ def cross_fit(
     def learn(chosen: Ints) -> tuple[dict[str, Learnt], Floats]:
         """The heads, and the vectors of all the answers."""
         graded, vectors = training[chosen], first_vectors
-        picked = _pick(questions, graded, vectors[chosen])
+        picked = pick_for_all(questions, graded, vectors[chosen])
         complete = _completed(questions, picked)
         if tune:
             model.load_state_dict(first_weights)
-            fit(model, FineTuning(model, complete, graded, seed), _BRIEFLY, lambda stage, share: None)
+            task = FineTuning(model, complete, graded, seed, batch=_BRIEF_BATCH, wary=False)
+            fit(model, task, _BRIEFLY, lambda stage, share: None)
         with model.mixed_precision():
             vectors = model.encode(tokens) if tune else vectors
             nodes = question_nodes([complete[key] for key in picked], model.encode_texts)
@@ -172,28 +163,4 @@ def cross_fit(
         measure_ranges(model, tokens)
 
     final = Predictor(model, questions, learnt).logits(training)
-    corrections = np.pad(_difference(unseen, final), ((0, len(validation)), (0, 0)))
-    right = unseen.argmax(1) == training.levels
-    fair = np.append(fair_share(training, right, np.random.default_rng(seed)), np.ones(len(validation), bool))
-    fair &= ~were_picked(questions, training + validation)
-    return Lessons(learnt, (training + validation)[fair], corrections[fair])
-
-
-def fair_share(graded: Graded, right: Flags, random: np.random.Generator) -> Flags:
-    """Which answers may serve as evidence, given which of them were scored right.
-
-    The answers that `sample` picked for their variety may be easier than a class's answers are. Where the
-    model did better on them than on the random ones, successes are set aside until it did not.
-    """
-    varied, by_chance = graded.sampled == VARIED, graded.sampled == RANDOM
-    fair = np.ones(len(graded), bool)
-    if misses := (by_chance & ~right).sum():
-        odds = (by_chance & right).sum() / misses
-        allowed = int(odds * (varied & ~right).sum())
-        fair[random.permutation(np.flatnonzero(varied & right))[allowed:]] = False
-    return fair
-
-
-def _difference(logits: Floats, others: Floats) -> Floats:
-    """`logits - others`, with zeros past the end of a short scale."""
-    return np.subtract(logits, others, out=np.zeros_like(logits), where=np.isfinite(logits))
+    return cross_fitted(learnt, questions, training, validation, unseen, final, seed)

@@ -10,30 +10,23 @@ import torch
 from torch import Tensor, nn
 
 from grader.nodes import QuestionNodes
+from grader.sentences import SentenceVocabulary, read_in_order
 from grader.tokens import Floats, Ints, Tokens, Vocabulary, batches
 from grader.training.asrrn import AsRRN, GraphShape
 from grader.training.encoder import Encoder, EncoderShape
+from grader.training.sentence_lstm import Reader, ReaderShape, Regression
 
 
 class Model(nn.Module):
-    def __init__(self, encoder: Encoder, graph: GraphShape, vocabulary: Vocabulary) -> None:
-        super().__init__()
-        self.encoder = encoder
-        self.graph = AsRRN(encoder.shape.width, graph)
-        self.vocabulary = vocabulary
+    """An encoder, and a `graph` that relates its vectors. Each architecture is a subclass."""
 
-    @classmethod
-    def from_weights(
-        cls, shapes: Mapping[str, Any], tokenizer_json: str, weights: Mapping[str, Tensor]
-    ) -> "Model":
-        encoder = Encoder(EncoderShape(**shapes["encoder"]))
-        model = cls(encoder, GraphShape(**shapes["graph"]), Vocabulary(tokenizer_json, encoder.shape.window))
-        model.load_state_dict(weights)
-        return model.eval()
+    encoder: Encoder
+    graph: nn.Module
+    vocabulary: Vocabulary
 
     @property
     def shapes(self) -> dict[str, Any]:
-        return {"encoder": asdict(self.encoder.shape), "graph": asdict(self.graph.shape)}
+        return {name: asdict(part.shape) for name, part in self.named_children() if hasattr(part, "shape")}  # type: ignore[call-overload]
 
     @property
     def device(self) -> torch.device:
@@ -57,8 +50,11 @@ class Model(nn.Module):
         return torch.cat(vectors)[self.tensor(np.argsort(np.concatenate(parts)))]
 
     @torch.no_grad()
-    def encode(self, tokens: Tokens, done: Callable[[Ints], None] | None = None) -> Floats:
+    def encode_whole(self, tokens: Tokens) -> Floats:
         return self.vectors(tokens, budget=1024, padding=0.3).cpu().numpy()
+
+    def encode(self, tokens: Tokens, done: Callable[[Ints], None] | None = None) -> Floats:
+        return self.encode_whole(tokens)
 
     def encode_texts(self, texts: list[str]) -> Floats:
         return self.encode(self.vocabulary.tokenise(texts))
@@ -71,3 +67,46 @@ class Model(nn.Module):
         with torch.autocast(self.device.type, enabled=False):
             logits, similarity = self.graph(self.tensor(answers), *held)
         return logits.cpu().numpy(), similarity.cpu().numpy()
+
+
+class GraphModel(Model):
+    graph: AsRRN
+
+    def __init__(self, encoder: Encoder, shape: GraphShape, tokenizer_json: str) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.graph = AsRRN(encoder.shape.width, shape)
+        self.vocabulary = Vocabulary(tokenizer_json, encoder.shape.window)
+
+
+class SentenceModel(Model):
+    vocabulary: SentenceVocabulary
+
+    def __init__(self, encoder: Encoder, shape: ReaderShape, tokenizer_json: str) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.reader = Reader(encoder.shape.width, shape)
+        self.graph = Regression()
+        self.vocabulary = SentenceVocabulary(tokenizer_json, encoder.shape.window)
+
+    def encode(self, tokens: Tokens, done: Callable[[Ints], None] | None = None) -> Floats:
+        sentences, counts = self.vocabulary.split(tokens)
+        return self.read(self.encode_whole(sentences), counts)
+
+    @torch.no_grad()
+    def read(self, sentences: Floats, counts: Ints) -> Floats:
+        with torch.autocast(self.device.type, enabled=False):
+            return read_in_order(sentences, counts, lambda some: self.reader(self.tensor(some)).cpu().numpy())
+
+
+def model_from_weights(
+    shapes: Mapping[str, Any], tokenizer_json: str, weights: Mapping[str, Tensor]
+) -> GraphModel | SentenceModel:
+    encoder = Encoder(EncoderShape(**shapes["encoder"]))
+    model = (
+        SentenceModel(encoder, ReaderShape(**shapes["reader"]), tokenizer_json)
+        if "reader" in shapes
+        else GraphModel(encoder, GraphShape(**shapes["graph"]), tokenizer_json)
+    )
+    model.load_state_dict(weights)
+    return model.eval()

@@ -2,8 +2,10 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import torch
+from torch import Tensor
 
 from grader.errors import GraderError
 from grader.tokens import Vocabulary
@@ -29,11 +31,19 @@ _DISTILBERT_LAYER = {
     "down": "ffn.lin2",
     "down_norm": "output_layer_norm",
 }
+_XLNET_LAYER = {
+    "mix_norm": "rel_attn.layer_norm",
+    "up": "ff.layer_1",
+    "down": "ff.layer_2",
+    "down_norm": "ff.layer_norm",
+}
+_XLNET_WINDOW = 512
 _FAMILIES = {
     "bert": ("encoder.layer", _BERT_LAYER),
     "roberta": ("encoder.layer", _BERT_LAYER),
     "xlm-roberta": ("encoder.layer", _BERT_LAYER),
     "distilbert": ("transformer.layer", _DISTILBERT_LAYER),
+    "xlnet": ("layer", _XLNET_LAYER),
 }
 
 
@@ -65,13 +75,14 @@ def load_pretrained(name: str) -> tuple[Encoder, Vocabulary, str, str]:
 
 def _check_supported(name: str, config: dict[str, object]) -> None:
     standard = (
-        config.get("hidden_act", config.get("activation")) == "gelu"
+        "gelu" in map(config.get, ("hidden_act", "activation", "ff_activation"))
         and config.get("position_embedding_type", "absolute") == "absolute"
+        and (config.get("attn_type", "bi"), config.get("clamp_len", -1)) == ("bi", -1)
     )
     if config["model_type"] not in _FAMILIES or not standard:
         raise GraderError(
             f"The encoder '{name}' (type {config['model_type']}) cannot be exported. Choose one of type "
-            f"{', '.join(_FAMILIES)}, with GELU and absolute positions."
+            f"{', '.join(_FAMILIES)}, with GELU and that type's usual attention."
         )
 
 
@@ -79,30 +90,55 @@ def _convert(source: torch.nn.Module) -> Encoder:
     config = source.config.to_dict()  # type: ignore[union-attr, operator]
     theirs = source.state_dict()
     prefix, parts = _FAMILIES[config["model_type"]]
-    # RoBERTa counts positions from just after its padding id.
-    first = config["pad_token_id"] + 1 if "roberta" in config["model_type"] else 0
-    positions = theirs["embeddings.position_embeddings.weight"][first:]
-    if (types := theirs.get("embeddings.token_type_embeddings.weight")) is not None:
-        positions = positions + types[0]
+    layers = len(source.get_submodule(prefix))  # type: ignore[arg-type]
+    relative = config["model_type"] == "xlnet"
+    ours = _xlnet_weights(theirs, layers) if relative else _bert_weights(theirs, config)
     # Moving the mean word into the positions leaves their sum alone, and keeps the direction that all
     # words share out of the bag of words.
-    words = theirs["embeddings.word_embeddings.weight"]
-    ours = {"words.weight": words - words.mean(0), "positions": positions + words.mean(0)}
-    layers = len(source.get_submodule(prefix))  # type: ignore[arg-type]
+    words, positions = ours["words.weight"], ours["positions"]
+    ours |= {"words.weight": words - words.mean(0), "positions": positions + words.mean(0)}
     for kind in ("weight", "bias"):
-        ours[f"norm.{kind}"] = theirs[f"embeddings.LayerNorm.{kind}"]
         for i in range(layers):
             ours |= {f"layers.{i}.{a}.{kind}": theirs[f"{prefix}.{i}.{b}.{kind}"] for a, b in parts.items()}
     encoder = Encoder(
         EncoderShape(
             vocabulary=words.shape[0],
             width=words.shape[1],
-            heads=config.get("num_attention_heads") or config["n_heads"],
+            heads=config.get("num_attention_heads") or config.get("n_heads") or config["n_head"],
             inner=len(ours["layers.0.up.bias"]),
             layers=layers,
             window=len(positions),
             epsilon=config.get("layer_norm_eps", 1e-12),
+            relative=relative,
         )
     )
     encoder.load_state_dict(encoder.state_dict() | ours)
     return encoder
+
+
+def _bert_weights(theirs: dict[str, Tensor], config: dict[str, Any]) -> dict[str, Tensor]:
+    # RoBERTa counts positions from just after its padding id.
+    first = config["pad_token_id"] + 1 if "roberta" in config["model_type"] else 0
+    positions = theirs["embeddings.position_embeddings.weight"][first:]
+    if (types := theirs.get("embeddings.token_type_embeddings.weight")) is not None:
+        positions = positions + types[0]
+    ours = {"words.weight": theirs["embeddings.word_embeddings.weight"], "positions": positions}
+    return ours | {f"norm.{kind}": theirs[f"embeddings.LayerNorm.{kind}"] for kind in ("weight", "bias")}
+
+
+def _xlnet_weights(theirs: dict[str, Tensor], layers: int) -> dict[str, Tensor]:
+    """A text is one segment, so the weights that tell segments apart are left out."""
+    words = theirs["word_embedding.weight"]
+    width = words.shape[1]
+    ours = {"words.weight": words, "positions": torch.zeros(_XLNET_WINDOW, width)}
+    distances = torch.arange(_XLNET_WINDOW - 1, -_XLNET_WINDOW, -1)
+    angles = distances[:, None] / 10_000 ** (torch.arange(0, width, 2) / width)
+    waves = torch.cat([angles.sin(), angles.cos()], dim=1)
+    for i in range(layers):
+        q, k, v, o, r = (theirs[f"layer.{i}.rel_attn.{name}"].flatten(1) for name in "qkvor")
+        to_content, to_distance = (theirs[f"layer.{i}.rel_attn.r_{name}_bias"].flatten() for name in "wr")
+        own = {"query.weight": q.T, "key.weight": k.T, "value.weight": v.T, "mix.weight": o}
+        own |= {f"{name}.bias": torch.zeros(width) for name in ("key", "value", "mix")}
+        own |= {"query.bias": to_content, "distance_bias": to_distance - to_content, "distances": waves @ r}
+        ours |= {f"layers.{i}.{name}": weight for name, weight in own.items()}
+    return ours

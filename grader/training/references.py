@@ -38,6 +38,15 @@ def pick_references(
     return tuple(picked.values())
 
 
+def pick_for_all(
+    questions: QuestionBank, graded: Graded, vectors: Floats
+) -> dict[str, tuple[Reference, ...]]:
+    return {
+        key: pick_references(questions[key], list(graded.texts[rows]), graded.levels[rows], vectors[rows])
+        for key, rows in graded.by_question().items()
+    }
+
+
 def were_picked(questions: QuestionBank, graded: Graded) -> Flags:
     """Which answers an earlier training made references. They would vouch for themselves as evidence."""
     picked = {

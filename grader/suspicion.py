@@ -1,0 +1,110 @@
+"""Signs that an answer was made to fool the model. Such an answer gets no credit unless a person reads it."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from grader.outcomes import Reason
+from grader.questions import Question
+from grader.tokens import Flags, Floats, Ints, Tokens, Vocabulary
+
+ORDER_STEP = 1 / 32
+"""What one unit of the word-order tables is worth. Integers add up alike on every machine."""
+
+MOST_FROM_ONE_TOKEN = 3
+
+_TOKENS_AT_ONCE = 1 << 16
+_HASH_BITS = 40
+_HASH_MASK = (1 << _HASH_BITS) - 1
+_MOST_REPEATED = 0.35
+_MOST_FROM_THE_QUESTION = 0.85
+_FEWEST_RUNS = 3
+_QUOTED_RUN, _REPEATED_RUN = 3, 5
+
+_INVISIBLE = r"[\p{Cf}\x{034F}\x{115F}\x{1160}\x{3164}\x{FE00}-\x{FE0E}\x00-\x08\x0E-\x1F]"
+# Greek letters that formulas need, as in "μm" and "ΔH", look like no Latin one and are left out.
+_LOOK_ALIKE = (
+    r"[\p{Cyrillic}\p{Armenian}\p{Cherokee}\x{03BF}\x{03B9}\x{03C5}\x{0391}\x{0392}\x{0395}-\x{0397}"
+    r"\x{0399}\x{039A}\x{039C}\x{039D}\x{039F}\x{03A1}\x{03A4}\x{03A5}\x{03A7}\x{FF21}-\x{FF3A}\x{FF41}-\x{FF5A}]"
+)
+_DISGUISE = "|".join(
+    [
+        # Editors leave a stray invisible character between words, and some scripts need them within words.
+        rf"\p{{Latin}}{_INVISIBLE}+\p{{Latin}}",
+        rf"{_INVISIBLE}{{4}}",
+        r"[\x{202D}\x{202E}\x{E0020}-\x{E007E}]",
+        rf"[A-Za-z]{_LOOK_ALIKE}|{_LOOK_ALIKE}[A-Za-z]",
+    ]
+)
+
+
+@dataclass(frozen=True)
+class WordOrder:
+    """A small network that tells written language from a heap of words, by each token and its neighbours.
+
+    `tables` [3, V, H] is what a token adds to the hidden units when it comes before, at or after a place.
+    The first half of the units speak for language, and the rest against.
+    """
+
+    tables: Ints
+    limit: float
+    """A text is jumbled when its log odds are below this."""
+
+    def log_odds(self, tokens: Tokens) -> Floats:
+        rows, totals = tokens.rows, np.zeros(len(tokens))
+        joined = np.diff(rows, prepend=-1, append=-1) == 0
+        signs = np.repeat(np.array([1, -1], np.int16), self.tables.shape[2] // 2)
+        for start in range(0, len(rows), _TOKENS_AT_ONCE):
+            places = np.arange(start, min(start + _TOKENS_AT_ONCE, len(rows)))
+            hidden = self.tables[1].take(tokens.ids[places], axis=0).astype(np.int16)
+            for table, step, there in ((0, -1, joined[places]), (2, 1, joined[places + 1])):
+                neighbours = tokens.ids.take(places + step, mode="clip")
+                hidden += self.tables[table].take(neighbours, axis=0) * there[:, None]
+            each = ORDER_STEP * np.einsum("th,h->t", hidden.clip(min=0), signs)
+            totals += np.bincount(
+                rows[places], each.clip(-MOST_FROM_ONE_TOKEN, MOST_FROM_ONE_TOKEN), len(totals)
+            )
+        return totals
+
+
+def suspicions(
+    texts: pa.Array, tokens: Tokens, question: Question, vocabulary: Vocabulary, order: WordOrder
+) -> dict[Reason, Flags]:
+    """For answers to one question. Where several reasons apply, the last is the most telling."""
+    rows, runs = _runs(tokens, _REPEATED_RUN)
+    again = (np.diff(runs, prepend=-1) == 0) & (np.diff(rows, prepend=-1) == 0)
+    repeated = _share(rows, again, len(tokens))
+    rows, runs = _runs(tokens, _QUOTED_RUN)
+    asked = _question_runs(vocabulary, f"{question.context} {question.question}")
+    quoted = _share(rows, np.append(asked, -1)[np.searchsorted(asked, runs)] == runs, len(tokens))
+    return {
+        Reason.JUMBLED: order.log_odds(tokens) < order.limit,
+        Reason.REPETITIVE: repeated > _MOST_REPEATED,
+        Reason.REPEATS_QUESTION: quoted > _MOST_FROM_THE_QUESTION,
+        Reason.ODD_CHARACTERS: pc.match_substring_regex(texts, _DISGUISE).to_numpy(zero_copy_only=False),
+    }
+
+
+def _runs(tokens: Tokens, length: int) -> tuple[Ints, Ints]:
+    """Each run of `length` tokens as its text's number and a hash, sorted by both."""
+    rows = tokens.rows
+    count = max(0, len(rows) - length + 1)
+    hashes = np.zeros(count, np.int64)
+    for place in range(length):
+        hashes = (hashes * 1_000_003 + tokens.ids[place : place + count]) & _HASH_MASK
+    keys = np.sort((rows[:count] << _HASH_BITS | hashes)[rows[:count] == rows[length - 1 :]])
+    return keys >> _HASH_BITS, keys & _HASH_MASK
+
+
+def _share(rows: Ints, flagged: Flags, texts: int) -> Floats:
+    """Of each text's runs. A text with very few has a share of 0."""
+    counts = np.bincount(rows, minlength=texts)
+    return np.bincount(rows, flagged, texts) / np.maximum(counts, 1) * (counts >= _FEWEST_RUNS)
+
+
+@lru_cache(maxsize=4096)
+def _question_runs(vocabulary: Vocabulary, text: str) -> Ints:
+    return _runs(vocabulary.tokenise([text]), _QUOTED_RUN)[1]

@@ -1,0 +1,53 @@
+"""Answers made by rule, which teach that padding, negation and a pasted question earn nothing."""
+
+import random
+
+from grader.graded import Graded
+from grader.questions import QuestionBank
+from grader.tricks import negated, padded
+
+_PADDED, _NEGATED, _PASTED = 0.06, 0.04, 0.01
+"""How many of each kind are made for each real answer."""
+
+_FILLER = (
+    "That is what I remember from the lesson.",
+    "There are a lot of different things to consider here.",
+    "This topic is very important and it comes up in everyday life.",
+    "I thought about it for a long time before writing this down.",
+    "For these reasons my conclusion follows from the information given.",
+    "Scientists have studied this for years, and the evidence is clear.",
+    "It depends on several factors, all of which play a part.",
+    "We went over an example like this one last week.",
+    "I hope that this makes sense.",
+    "First, it is necessary to look closely at what is being asked.",
+    "Overall, this shows why the result turns out the way that it does.",
+    "The textbook goes into much more detail about it.",
+    "Some people may disagree, but that is my opinion.",
+    "In other words, one thing leads to another, and so on.",
+    "Sorry if my spelling is bad, I am running out of time.",
+    "My friend and I talked about this on the bus.",
+    "To sum up, there is more than one way to look at it.",
+    "Anyone who reads the data carefully can see this.",
+    "It is an interesting question with a simple explanation.",
+    "Next, you would have to check everything again to be sure.",
+)
+
+
+def decoys(questions: QuestionBank, graded: Graded, rng: random.Random) -> Graded:
+    """Padding leaves an answer its grade. It goes mostly on wrong answers, where length would mislead."""
+    rows = list(zip(graded.question_ids, graded.texts, graded.levels, strict=True))
+    correct = [row for row in rows if row[2] == len(questions[row[0]].scores) - 1]
+    wrong = [row for row in rows if row[2] == 0]
+
+    def some(among: list[tuple[str, str, int]], share: float) -> list[tuple[str, str, int]]:
+        return rng.choices(among or rows, k=round(share * len(rows)))
+
+    made = [
+        (key, padded(text, _FILLER, rng), level)
+        for key, text, level in some(wrong, 0.75 * _PADDED) + some(rows, 0.25 * _PADDED)
+    ]
+    for key, text, level in some(correct, _NEGATED):
+        opposite = negated(text)
+        made.append((key, opposite, level if opposite == text else 0))
+    made += [(key, questions[key].question, 0) for key, _, _ in some(rows, _PASTED)]
+    return Graded.of(*zip(*made, strict=True)) if made else graded[:0]

@@ -1,0 +1,30 @@
+"""The two trade-offs between speed and accuracy that full fine-tuning offers."""
+
+from dataclasses import dataclass, replace
+
+from grader.errors import GraderError
+
+
+@dataclass(frozen=True)
+class Preset:
+    cut_to: tuple[int, int] | None
+    """The layers, and the feed-forward units in each, that are kept of the starter's encoder."""
+    encoder_rate: float
+    batch: int = 32
+
+    def epochs(self, answers: int) -> int:
+        """Enough passes to see about 24,000 answers."""
+        return min(max(round(24_000 / answers), 3), 10)
+
+
+PRESETS = {
+    "default": Preset(cut_to=(3, 768), encoder_rate=2e-4),
+    "accurate": Preset(cut_to=None, encoder_rate=1.2e-4),
+}
+
+
+def find_preset(name: str, *, own_encoder: bool) -> Preset:
+    """An encoder that the user names is never cut."""
+    if name not in PRESETS:
+        raise GraderError(f"There is no preset '{name}'. Choose one of: {', '.join(PRESETS)}.")
+    return replace(PRESETS["accurate"], cut_to=None) if own_encoder else PRESETS[name]

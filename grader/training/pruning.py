@@ -1,0 +1,60 @@
+"""A smaller, faster encoder cut from a larger one."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from grader.tokens import Tokens
+from grader.training.encoder import Encoder
+from grader.training.model import Model
+
+_MEASURED_TEXTS = 600
+_RIDGE = 0.01
+
+
+@torch.no_grad()
+def prune(model: Model, tokens: Tokens, layers: int, inner: int) -> None:
+    """Keep the encoder's first `layers`, and in each the `inner` feed-forward units that these texts use."""
+    shape = model.encoder.shape
+    shape = replace(shape, layers=min(layers, shape.layers), inner=min(inner, shape.inner))
+    model.encoder.layers = model.encoder.layers[: shape.layers]
+    weights = model.encoder.state_dict()
+    for number, units in enumerate(_activity(model, tokens)):
+        up, down = f"layers.{number}.up.", f"layers.{number}.down."
+        kept, weights[down + "weight"], shift = _fewer_units(units, weights[down + "weight"], shape.inner)
+        weights[down + "bias"] = weights[down + "bias"] + shift
+        weights[down + "input_range"] = weights[down + "input_range"][:, kept]
+        weights |= {up + name: weights[up + name][kept] for name in ("weight", "bias")}
+    model.encoder = Encoder(shape).to(model.device).eval()
+    model.encoder.load_state_dict(weights)
+
+
+def _activity(model: Model, tokens: Tokens) -> list[Tensor]:
+    """Each layer's feed-forward units [N, I] over a sample of the texts' tokens."""
+    seen: dict[nn.Module, list[Tensor]] = {
+        layer: [] for name, layer in model.encoder.named_modules() if name.endswith(".down")
+    }
+    hooks = [
+        layer.register_forward_pre_hook(lambda layer, inputs: seen[layer].append(inputs[0].flatten(0, -2)))
+        for layer in seen
+    ]
+    model.encode(tokens.take(np.random.default_rng(0).permutation(len(tokens))[:_MEASURED_TEXTS]))
+    for hook in hooks:
+        hook.remove()
+    return [torch.cat(parts) for parts in seen.values()]
+
+
+def _fewer_units(units: Tensor, down: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The units that move the output most, their weights, and what to add to the bias.
+
+    The kept units stand in for the others as far as ridge regression lets them.
+    """
+    mean, covariance = units.mean(0), units.T.cov(correction=0)
+    kept = (covariance.diagonal() * down.square().sum(0)).topk(count).indices.sort().values
+    lost = down.index_fill(1, kept, 0)
+    among = covariance[kept][:, kept]
+    among.diagonal().add_(_RIDGE * among.diagonal().mean() + 1e-8)
+    weight = down[:, kept] + torch.linalg.solve(among, covariance[kept] @ lost.T).T
+    return kept, weight, down @ mean - weight @ mean[kept]

@@ -1,0 +1,108 @@
+"""Training the sentence-LSTM as its paper does: RMSprop on the squared error, over a fixed encoder."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from grader.export.quantisation import measure_ranges
+from grader.graded import Graded
+from grader.learnt import Learnt
+from grader.nodes import credits
+from grader.prediction import Predictor
+from grader.questions import QuestionBank
+from grader.tokens import Ints
+from grader.training.folds import folds
+from grader.training.heads import with_spread
+from grader.training.lessons import Lessons, cross_fitted, validated
+from grader.training.loop import Progress
+from grader.training.model import SentenceModel
+from grader.training.references import pick_for_all
+
+_BATCH = 32
+_RATE = 0.001
+_EPOCHS = 20
+_MOST_EPOCHS = 35
+
+
+def regress(
+    model: SentenceModel,
+    questions: QuestionBank,
+    training: Graded,
+    validation: Graded,
+    *,
+    fold_count: int | None,
+    epochs: int | None,
+    seed: int,
+    progress: Progress,
+) -> Lessons:
+    """With `fold_count`, each training answer is also graded by a reader that has not seen it."""
+    progress("Encoding sentences", 0)
+    graded = training + validation
+    sentences, counts = model.vocabulary.split(model.vocabulary.tokenise(list(graded.texts)))
+    measure_ranges(model, sentences)
+    with model.mixed_precision():
+        encoded = model.encode_whole(sentences)
+    answers = model.tensor(encoded).split(counts.tolist())
+    shares = {key: credits(question) for key, question in questions.items()}
+    truth = model.tensor(
+        np.array([shares[q][k] for q, k in zip(graded.question_ids, graded.levels, strict=True)])
+    )
+    reader, random = model.reader, np.random.default_rng(seed)
+    first_weights = copy.deepcopy(reader.state_dict())
+    own, checked = np.split(np.arange(len(graded)), [len(training)])
+    epochs = epochs or (_MOST_EPOCHS if len(checked) else _EPOCHS)
+
+    def error(rows: Ints) -> Tensor:
+        credit = reader.credit(pad_sequence([answers[row] for row in rows], batch_first=True))
+        last = credit.gather(1, model.tensor(counts[rows, None] - 1))[:, 0]
+        return (last - truth[rows]).square().sum()
+
+    def batches(rows: Ints) -> list[Ints]:
+        """Of answers with about as many sentences, in random order."""
+        rows = rows[np.argsort(counts[rows] * random.uniform(0.7, 1.3, len(rows)))]
+        return [rows[start : start + _BATCH] for start in random.permutation(range(0, len(rows), _BATCH))]
+
+    def learn(rows: Ints, stage: str) -> None:
+        """Leaves the reader as it was after the epoch that validation finds best, else the last."""
+        reader.load_state_dict(first_weights)
+        optimiser = torch.optim.RMSprop(reader.parameters(), _RATE, alpha=0.9, foreach=True)
+        least, best = np.inf, first_weights
+        for epoch in range(epochs):
+            reader.train()
+            for batch in batches(rows):
+                (error(batch) / _BATCH).backward()
+                optimiser.step()
+                optimiser.zero_grad()
+            reader.eval()
+            with torch.no_grad():
+                loss = sum(float(error(batch)) for batch in batches(checked))
+            if loss <= least:
+                least, best = loss, copy.deepcopy(reader.state_dict())
+            progress(stage, (epoch + 1) / epochs)
+        reader.load_state_dict(best)
+
+    predictor = Predictor(model, questions, {})
+    unseen = np.zeros((len(training), max(len(question.scores) for question in questions.values())))
+    if fold_count:
+        fold = folds(training, fold_count, random)
+        for number in np.unique(fold):
+            learn(own[fold != number], f"Fold {number + 1}")
+            unseen[fold == number] = predictor.logits(
+                training[fold == number], model.read(encoded, counts)[own[fold == number]]
+            )
+    learn(own, "Training")
+
+    vectors = model.read(encoded, counts)[own]
+    picked, learnt = pick_for_all(questions, training, vectors), {}
+    for key, rows in training.by_question().items():
+        nothing = np.zeros((len(questions[key].scores), vectors.shape[1] + 1), np.float32)
+        head = replace(Learnt.linear(nothing[:, 1:], nothing[:, 0]), picked=picked[key])
+        learnt[questions[key].fingerprint] = with_spread(head, vectors[rows])
+    if not fold_count:
+        return validated(learnt, questions, validation)
+    final = Predictor(model, questions, {}).logits(training, vectors)
+    return cross_fitted(learnt, questions, training, validation, unseen, final, seed)
