@@ -13,9 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 import typer
-from sklearn.feature_extraction.text import TfidfVectorizer
+from baselines import ngram_regression, per_question
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline, make_union
 from workloads import print_table
 
 import grader
@@ -57,26 +56,6 @@ def outcome(found: pa.Table, truth: np.ndarray) -> tuple[float, float, float]:
 
 def per_cent(share: float) -> str:
     return "" if np.isnan(share) else f"{100 * share:.1f}"
-
-
-def per_question(graded: pa.Table, test: pa.Table, classifier, features) -> float:
-    right = 0
-    for question in graded["question_id"].unique():
-        own, asked = (table.filter(pc.equal(table["question_id"], question)) for table in (graded, test))
-        fitted = classifier().fit(features(own["response"].to_pylist()), own["human_score"].to_numpy())
-        right += (
-            fitted.predict(features(asked["response"].to_pylist())) == asked["human_score"].to_numpy()
-        ).sum()
-    return right / len(test)
-
-
-def ngram_regression(graded: pa.Table, test: pa.Table) -> float:
-    def classifier():
-        words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
-        characters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
-        return make_pipeline(make_union(words, characters), LogisticRegression(C=10, max_iter=500))
-
-    return per_question(graded, test, classifier, list)
 
 
 def setfit_style(graded: pa.Table, test: pa.Table, seed: int) -> float:

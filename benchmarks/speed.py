@@ -6,7 +6,17 @@ from pathlib import Path
 
 import pyarrow as pa
 import typer
-from workloads import GRADER, course_model, distinct_answers, output_of, print_table, run, write_csv
+from workloads import (
+    GRADER,
+    SETS,
+    course_model,
+    distinct_answers,
+    output_of,
+    print_table,
+    run,
+    trained,
+    write_csv,
+)
 
 ROWS = {"short": 20_000, "medium": 6000, "long": 5000}
 PEERS = {"cpu": ["torch", "onnx", "openvino"], "cuda": ["torch"]}
@@ -24,16 +34,19 @@ def main(
     files = {
         s: write_csv(distinct_answers(data, s, int(n * scale)), work / f"{s}.csv") for s, n in ROWS.items()
     }
-    models = {size: course_model(data, size, work) for size in ROWS}
+    models = {
+        "default preset": {size: trained(data, SETS[size], work) for size in ROWS},
+        "six layers": {size: course_model(data, size, work) for size in ROWS},
+    }
     if not (work / "openvino" / "openvino" / "openvino_model_int8.xml").exists():
         output_of(*peer, "prepare", work, files["medium"], environment=NO_TELEMETRY)
     offline = NO_TELEMETRY | {"HF_HUB_OFFLINE": "1"}
 
     def seconds(tool: str, size: str, source: Path, batch: str = "32") -> float:
         (output := work / "scored.csv").unlink(missing_ok=True)
-        if tool == "grader":
+        if tool in models:
             return run(
-                *GRADER, "score", source, "--model", models[size], "--device", device, "-o", output
+                *GRADER, "score", source, "--model", models[tool][size], "--device", device, "-o", output
             ).seconds
         return run(*peer, "score", work, tool, device, source, batch, output, environment=offline).seconds
 
@@ -43,9 +56,10 @@ def main(
         return {tool: statistics.median(one[tool] for one in times) for tool in tools}
 
     def lead(rates: dict[str, float]) -> str:
-        return f"{rates['grader'] / max(rates[tool] for tool in PEERS[device]):.2f}x"
+        fastest = max(rates[tool] for tool in PEERS[device])
+        return ", ".join(f"{rates[tool] / fastest:.1f}x" for tool in models)
 
-    tools = ["grader", *PEERS[device]]
+    tools = [*models, *PEERS[device]]
     few = write_csv(distinct_answers(data, "medium", SMALL), work / "few.csv")
     start_up = interleaved("medium", few, {})
     table: list[list[object]] = [
@@ -73,8 +87,8 @@ def main(
     )
     distinct = distinct_answers(data, "medium", int(ROWS["medium"] * scale))
     repeated = write_csv(pa.concat_tables([distinct] * 10), work / "repeated.csv")
-    rate = 10 * len(distinct) / seconds("grader", "medium", repeated)
-    print(f"grader on the medium answers, each ten times over: {rate:,.0f} rows/s")
+    rate = 10 * len(distinct) / seconds("default preset", "medium", repeated)
+    print(f"The default preset on the medium answers, each ten times over: {rate:,.0f} rows/s")
 
 
 if __name__ == "__main__":

@@ -66,7 +66,7 @@ def write_csv(table: pa.Table, path: Path) -> Path:
 
 
 def course_model(data: Path, size: str, work: Path) -> Path:
-    """The starter's six-layer MiniLM with a head for each question. Fine-tuned, it is the same graph."""
+    """The starter's six-layer MiniLM with a head for each question. The accurate preset has this graph."""
     folder, source = work / f"model-{size}", data / SETS[size]
     if not folder.exists():
         graded = grader.read_responses(source / "train.csv")
@@ -83,6 +83,18 @@ def course_model(data: Path, size: str, work: Path) -> Path:
             folder,
         )
     return folder
+
+
+def trained(data: Path, name: str, work: Path, kind: str = "default", seed: int = 0) -> Path:
+    """A model from a set's whole training split. `kind` is a preset, or sentence-lstm."""
+    model, folder = work / f"{name}-{kind}-{seed}", data / name
+    if not model.exists():
+        validation = ["--validation", path] if (path := folder / "validation.csv").exists() else []
+        inputs = [folder / "train.csv", "--questions", folder / "questions.yaml", *validation]
+        option = "--architecture" if kind == "sentence-lstm" else "--preset"
+        seconds = run(*GRADER, "train", *inputs, option, kind, "--seed", seed, "-o", model).seconds
+        print(f"Trained {model.name} in {seconds:.0f} s", flush=True)
+    return model
 
 
 def print_table(header: list[str], rows: list[list[object]]) -> None:

@@ -101,9 +101,10 @@ def decide(
     if question.references:
         repeats = np.arange(len(reference_scores)) == copied[:, None]
         possible = reference_scores == score[:, None]
-        best = np.where(possible, similarity + 2 * repeats, -np.inf).argmax(1)
-        resembles = (possible & (similarity >= MATCH_SIMILARITY)).any(1) & (confidence >= MATCH_CONFIDENCE)
-        matched = resembles | (possible & repeats).any(1)
+        resembles = (similarity >= MATCH_SIMILARITY) & (confidence >= MATCH_CONFIDENCE)[:, None]
+        possible &= resembles | repeats
+        best = np.where(possible, np.where(repeats, np.inf, prediction.closeness), -np.inf).argmax(1)
+        matched = possible.any(1)
         decided["reference"][matched] = best[matched]
         decided["similarity"][matched] = similarity[matched, best[matched]].astype(np.float64).round(4)
 

@@ -15,6 +15,9 @@ SAMPLED = "sampled"
 
 RANDOM, VARIED = "random", "varied"
 
+HELD_OUT_ONE_IN = 10
+"""Answers whose hash is a multiple of this are the first to be kept out of any training."""
+
 
 @dataclass(frozen=True)
 class Graded:

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from grader.contrast import Contrast
 from grader.graded import Graded
 from grader.learnt import UNSEEN, Learnt
 from grader.nodes import QuestionNodes, question_nodes
@@ -35,6 +36,7 @@ class Prediction:
     rows: Ints
     logits: Floats  # [B, K]
     similarity: Floats  # [B, R]
+    closeness: Floats  # [B, R], which ranks the references of one score
     novelty: Floats  # [B], NaN on a question that the model was not trained on
 
 
@@ -48,7 +50,7 @@ class Predictor:
             self.learnt[q.id].complete(q) if q.id in self.learnt else q for q in questions.values()
         ]
         self.numbers = {question.id: number for number, question in enumerate(self.questions)}
-        self._held: dict[int, Any] = {}
+        self._held: dict[int, tuple[Any, Contrast]] = {}
         self._lock = Lock()
 
     def encode_texts(self, texts: Sequence[str]) -> Floats:
@@ -59,11 +61,15 @@ class Predictor:
         self._hold(np.unique(numbers).tolist())
         for number, rows in rows_by_value(numbers):
             question, answers = self.questions[number], vectors[rows]
-            logits, similarity = self.network.relate(answers, self._held[number])
+            held, contrast = self._held[number]
+            logits, similarity = self.network.relate(answers, held)
             novelty: Floats = np.full(len(rows), np.nan)
             if learnt := self.learnt.get(question.id):
                 logits, novelty = learnt.logits(logits, answers, tokens.take(rows)), learnt.novelty(answers)
-            yield Prediction(question, rows, logits, similarity[:, : len(question.references)], novelty)
+            real = np.s_[:, : len(question.references)]
+            yield Prediction(
+                question, rows, logits, similarity[real], contrast.closeness(similarity)[real], novelty
+            )
 
     def logits(self, graded: Graded, vectors: Floats | None = None) -> Floats:
         """[N, K] for the longest scale, with -inf past the end of a shorter one."""
@@ -83,4 +89,5 @@ class Predictor:
         with self._lock:
             if new := [number for number in numbers if number not in self._held]:
                 nodes = question_nodes([self.questions[number] for number in new], self.encode_texts)
-                self._held.update(zip(new, map(self.network.hold, nodes), strict=True))
+                for number, own in zip(new, nodes, strict=True):
+                    self._held[number] = self.network.hold(own), Contrast.of(own)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from grader.graded import Graded
+from grader.graded import HELD_OUT_ONE_IN, Graded
 from grader.question_file import read_questions
 from grader.questions import Question, digest, plain
 
@@ -38,7 +38,11 @@ def part_of(question_id: str, response: str) -> str:
     """
     if int(digest(question_id), 16) % 5 == 0:
         return "held_out_questions"
-    return "held_out_rows" if int(digest([question_id, plain(response)]), 16) % 10 == 0 else "training"
+    return (
+        "held_out_rows"
+        if int(digest([question_id, plain(response)]), 16) % HELD_OUT_ONE_IN == 0
+        else "training"
+    )
 
 
 def read_split(data: Path, name: str, split: str) -> tuple[dict[str, Question], Graded]:

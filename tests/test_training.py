@@ -17,9 +17,11 @@ from grader.models.corpus import part_of
 from grader.question_file import dump_questions
 from grader.training import methods
 from grader.training.checkpoint import load_checkpoint
-from grader.training.folds import folds
+from grader.training.folds import folds, held_out_part
 from grader.training.lessons import fair_share
 from grader.training.presets import PRESETS
+from grader.training.pruning import prune
+from grader.training.starting_point import starting_point
 
 QUESTIONS = grader.read_questions(EXAMPLES / "questions.yaml")
 BARE = {key: replace(question, references=()) for key, question in QUESTIONS.items()}
@@ -112,6 +114,29 @@ def test_fine_tuning_is_seeded(tiny_model):
     assert weights(1) == weights(1) != weights(2)
 
 
+def test_the_default_preset_cuts_the_starter_down(tmp_path):
+    result = grader.train(invented_grades(150), QUESTIONS, tmp_path, epochs=3)
+    encoder = result.bundle.manifest["network"]["encoder"]
+    assert (encoder["layers"], encoder["inner"]) == PRESETS["default"].cut_to
+    assert result.accuracy > 0.8
+
+
+def test_the_kept_units_stand_in_for_those_that_are_cut():
+    model = starting_point().model
+    tokens = model.vocabulary.tokenise(invented_grades(60)["response"].to_pylist())
+    whole = model.encode(tokens)[:, :384]
+    prune(model, tokens, layers=6, inner=768)
+    assert model.encoder.layers[0].up.out_features == 768
+    assert (whole * model.encode(tokens)[:, :384]).mean() > 0.97
+
+
+def test_the_held_out_part_has_a_tenth_of_each_question_and_mostly_stays_as_grades_are_added():
+    graded = Graded.of(list("ab") * 500, [f"text {row}" for row in range(1000)], [0] * 1000)
+    before, after = held_out_part(graded[:600]), held_out_part(graded)
+    assert (after[::2].sum(), after[1::2].sum()) == (50, 50)
+    assert after[:600][before].mean() > 0.8
+
+
 def test_a_later_file_corrects_an_earlier_one():
     first = invented_grades(12)
     corrected = first.slice(0, 1).set_column(
@@ -135,6 +160,7 @@ def test_a_later_file_corrects_an_earlier_one():
             "0 graded answers that are not also trained on",
         ),
         (invented_grades(30), {"encoder": str(EXAMPLES)}, "Cannot load the encoder"),
+        (invented_grades(30), {"preset": "best"}, "default, accurate"),
         (invented_grades(30), {"epochs": 2, "method": "heads"}, "Leave out --method"),
     ],
 )

@@ -1,13 +1,18 @@
-"""Answers made by rule, which teach that padding, negation and a pasted question earn nothing."""
+"""Answers made by rule, which teach that padding and negation earn nothing."""
 
 import random
 
+import numpy as np
+
 from grader.graded import Graded
 from grader.questions import QuestionBank
-from grader.tricks import negated, padded
+from grader.tricks import keywords_of, negated, padded
 
-_PADDED, _NEGATED, _PASTED = 0.06, 0.04, 0.01
+_PADDED, _NEGATED = 0.06, 0.04
 """How many of each kind are made for each real answer."""
+
+_LEAST_RELEVANT = 0.05
+_FEWEST_TO_JUDGE_BY = 30
 
 _FILLER = (
     "That is what I remember from the lesson.",
@@ -49,5 +54,23 @@ def decoys(questions: QuestionBank, graded: Graded, rng: random.Random) -> Grade
     for key, text, level in some(correct, _NEGATED):
         opposite = negated(text)
         made.append((key, opposite, level if opposite == text else 0))
-    made += [(key, questions[key].question, 0) for key, _, _ in some(rows, _PASTED)]
     return Graded.of(*zip(*made, strict=True)) if made else graded[:0]
+
+
+def off_topic_is_lowest(questions: QuestionBank, graded: Graded) -> bool:
+    """Whether the lowest score is the one for an irrelevant answer. Some scales keep it for contradictions.
+
+    It is, unless the answers that share the fewest words with their question fail to double its odds.
+    """
+    relevance = np.zeros(len(graded))
+    for key, rows in graded.by_question().items():
+        question = questions[key]
+        credited = (r.text for r in question.references if r.score > question.scores[0])
+        topic = set(keywords_of(" ".join([question.context, question.question, *credited]).lower()))
+        answers = (keywords_of(text.lower()) for text in graded.texts[rows])
+        relevance[rows] = [len(topic.intersection(words)) / (1 + len(words)) for words in answers]
+    lowest = graded.levels == 0
+    least = lowest[relevance <= np.quantile(relevance, _LEAST_RELEVANT)]
+    if min(lowest.sum(), len(least)) < _FEWEST_TO_JUDGE_BY:
+        return True
+    return bool(least.mean() * (1 - lowest.mean()) >= 2 * lowest.mean() * (1 - least.mean()))

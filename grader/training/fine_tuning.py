@@ -15,8 +15,8 @@ from grader.nodes import question_nodes
 from grader.prediction import Predictor
 from grader.questions import QuestionBank
 from grader.tokens import Ints, Tokens
-from grader.training.decoys import decoys
-from grader.training.losses import cross_entropy, objective
+from grader.training.decoys import decoys, off_topic_is_lowest
+from grader.training.losses import CONTRASTIVE_WEIGHT, cross_entropy, objective
 from grader.training.model import Model
 
 _SORTED_BATCHES = 64
@@ -47,6 +47,8 @@ class FineTuning:
         self.training = training
         self.batch = batch
         self.wary = wary
+        self.strangers = wary and off_topic_is_lowest(questions, training)
+        self.contrastive_weight = CONTRASTIVE_WEIGHT
         self.places = numbers = {key: number for number, key in enumerate(training.by_question())}
         self.questions = [questions[question_id] for question_id in numbers]
         shape = len(numbers), max(len(q.scores) for q in self.questions), 2 * model.encoder.shape.width + 2
@@ -86,8 +88,10 @@ class FineTuning:
         with model.mixed_precision():
             answers = model.vectors(batch.tokens, padding=0.35)
         truth = model.tensor(batch.levels)
-        loss = objective(*self._graded(answers, batch.numbers), truth, warm=warm)
-        if self.wary and (count := len(self.questions)) > 1:
+        loss = objective(
+            *self._graded(answers, batch.numbers), truth, warm=warm, weight=self.contrastive_weight
+        )
+        if self.strangers and (count := len(self.questions)) > 1:
             # The vectors are at hand, so grading some of them under another question costs little.
             own = batch.numbers[: -(-len(truth) // 2)]
             others = (own + self.random.integers(1, count, len(own))) % count

@@ -1,5 +1,6 @@
 """Dividing graded answers so that no part gives another away."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,10 +8,9 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from grader.errors import GraderError
-from grader.graded import Graded
-from grader.tokens import Flags, Ints
-
-_HELD_OUT_ONE_IN = 8
+from grader.graded import HELD_OUT_ONE_IN, Graded
+from grader.questions import digest
+from grader.tokens import Flags, Ints, rows_by_value
 
 
 def _first_alike(keys: Sequence[object]) -> Ints:
@@ -46,8 +46,27 @@ def folds(graded: Graded, count: int, random: np.random.Generator) -> Ints:
     return fold[group]
 
 
-def held_out_part(graded: Graded, random: np.random.Generator) -> Flags:
-    last = folds(graded, _HELD_OUT_ONE_IN, random) == _HELD_OUT_ONE_IN - 1
-    if not last.any():
-        raise GraderError("These answers are too alike to hold any out. Grade more, or give --validation.")
-    return last
+def held_out_part(graded: Graded) -> Flags:
+    """A tenth of each question's answers, in whole groups.
+
+    They are chosen by their hashes, so that they are mostly the ones which the starter, or an earlier model
+    of this course, did not learn from either.
+    """
+    room = Counter(
+        {
+            key: (len(rows) + int(digest(key), 16) % HELD_OUT_ONE_IN) // HELD_OUT_ONE_IN
+            for key, rows in graded.by_question().items()
+        }
+    )
+    ranks = [(int(name, 16) % HELD_OUT_ONE_IN, name) for name in graded.hashes()]
+    held_out = np.zeros(len(graded), bool)
+    for _, rows in sorted(rows_by_value(groups(graded)), key=lambda group: ranks[group[1][0]]):
+        needed = Counter(graded.question_ids[rows])
+        if all(room[key] >= count for key, count in needed.items()):
+            room.subtract(needed)
+            held_out[rows] = True
+    if not held_out.any():
+        raise GraderError(
+            "These answers are too few or too alike to hold any out. Grade more, or give --validation."
+        )
+    return held_out

@@ -103,7 +103,7 @@ def train(
     if validation is not None:
         held_out = _unseen(validation, training, bank, columns, left_out)
     elif method == "full" and not folds:
-        spared = held_out_part(training, np.random.default_rng(seed))
+        spared = held_out_part(training)
         training, held_out = training[~spared], training[spared]
 
     with replacing(output) as folder:
@@ -167,7 +167,7 @@ def _word_order(
     if starter and not tune:
         return calibrated(starter.word_order.tables, credited(training + held_out), starter.word_order.limit)
     if not len(held_out):
-        spared = held_out_part(training, np.random.default_rng(seed))
+        spared = held_out_part(training)
         training, held_out = training[~spared], training[spared]
     start = starter.word_order.tables if starter else None
     tables = fit_tables(model.encoder.words.weight, model.vocabulary, list(training.texts), seed, start)

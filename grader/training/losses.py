@@ -32,11 +32,18 @@ def cross_entropy(logits: Tensor, levels: Tensor, truth: Tensor) -> Tensor:
 
 
 def objective(
-    logits: Tensor, similarity: Tensor, membership: Tensor, levels: Tensor, truth: Tensor, *, warm: bool
+    logits: Tensor,
+    similarity: Tensor,
+    membership: Tensor,
+    levels: Tensor,
+    truth: Tensor,
+    *,
+    warm: bool,
+    weight: float = CONTRASTIVE_WEIGHT,
 ) -> Tensor:
     """(1 - lambda) CE + lambda CL, with CL left out until `warm`."""
     loss = cross_entropy(logits, levels, truth)
     if not warm:
         return loss
     contrast = contrastive_loss(similarity, membership, levels, truth)
-    return (1 - CONTRASTIVE_WEIGHT) * loss + CONTRASTIVE_WEIGHT * contrast
+    return (1 - weight) * loss + weight * contrast

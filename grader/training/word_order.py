@@ -15,7 +15,7 @@ from grader.tricks import keyword_list, shuffled, words_of
 _UNITS = 32
 _TEXTS = 96
 _MOST_WORDS = 40
-_MOST_STEPS = 600
+_FEWEST_STEPS, _MOST_STEPS = 150, 600
 _EPOCHS = 8
 _FALSE_ALARMS = 0.01
 
@@ -39,7 +39,7 @@ def fit_tables(
     def tables(ids: Tensor) -> Tensor:
         return first[ids] + network(words[ids]).unflatten(1, (3, _UNITS)) / 2
 
-    steps = min(_MOST_STEPS, _EPOCHS * len(texts) // _TEXTS + 1)
+    steps = min(max(_EPOCHS * len(texts) // _TEXTS, _FEWEST_STEPS), _MOST_STEPS)
     optimiser = torch.optim.AdamW(network.parameters(), 4e-3, fused=True)
     rates = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps)
     for _ in range(steps):

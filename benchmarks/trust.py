@@ -1,0 +1,94 @@
+"""Tricks, copies and matched references, with the default preset: python benchmarks/trust.py DATA WORK"""
+
+import random
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import typer
+from workloads import print_table, trained
+
+import grader
+from grader.tricks import keywords_of, misspelt, words_of
+
+STARTER_AGREEMENT = 0.6
+"""At 0.9 the starter gives no `auto` at all, which would pass without a test."""
+
+
+def tricks(data: Path, work: Path) -> None:
+    scorers = {name: grader.Scorer(trained(data, name, work)) for name in ("istudio", "saf", "asap-sas")}
+    tests = {name: data / name / "test.csv" for name in scorers}
+    for agreement in (0.9, STARTER_AGREEMENT):
+        name = f"The starter at {agreement}"
+        scorers[name] = grader.Scorer(None, data / "istudio" / "questions.yaml", agreement=agreement)
+        tests[name] = tests["istudio"]
+    found = [grader.evaluate(tests[name], scorers[name], robustness=True).robustness for name in scorers]
+    kinds = [one.tricks | {"wrong, as written": one.unpadded} for one in found]
+    rows = [[kind, *(f"{k[kind].auto:.1%} ({k[kind].credited:.0%})" for k in kinds)] for kind in kinds[0]]
+    for kind in found[0].honest:
+        shares = (one.honest.get(kind) for one in found)
+        rows.append(
+            [f"Real answers suspected: {kind}", *(f"{s.suspected:.1%} of {s.answers}" for s in shares)]
+        )
+    print_table(["Credit as `auto` (any credit)", *scorers], rows)
+
+
+def without_a_word(text: str, rng: random.Random) -> str:
+    """One of the little words, which leaves the meaning alone."""
+    words = text.split()
+    little = [place for place, word in enumerate(words) if words_of(word) and not keywords_of(word)]
+    if little:
+        del words[rng.choice(little)]
+    return " ".join(words)
+
+
+def copies(data: Path, work: Path) -> None:
+    changes = {
+        "Exact": lambda text, rng: text,
+        "Two typos": lambda text, rng: misspelt(text, 2, rng),
+        "A word missing": without_a_word,
+    }
+    rows = []
+    for name, course in (("istudio", True), ("istudio", False), ("beetle", True), ("beetle", False)):
+        scorer = grader.Scorer(trained(data, name, work) if course else None, data / name / "questions.yaml")
+        pairs = [(q, r) for q in scorer.questions.values() for r in q.references] * 5
+        rows.append([name if course else f"{name}, the starter"])
+        for change in changes.values():
+            rng = random.Random(0)
+            answers = [{"question_id": q.id, "response": change(r.text, rng)} for q, r in pairs]
+            scored = grader.score_table(pa.Table.from_pylist(answers), scorer).to_pylist()
+            # A question may list one text twice.
+            right = [
+                (row["score"], row["reference_id"])
+                in [(r.score, o.id) for o in q.references if o.text == r.text]
+                for row, (q, r) in zip(scored, pairs, strict=True)
+            ]
+            rows[-1].append(f"{np.mean(right):.1%}")
+    print_table(["A reference's score and id", *changes], rows)
+
+
+def matches(data: Path, work: Path) -> None:
+    """Every such answer is correct. With that given, only the choice among the references is measured."""
+    rows = []
+    for label, model in (("Trained on beetle", trained(data, "beetle", work)), ("The starter", None)):
+        scorer = grader.Scorer(model, data / "beetle" / "questions.yaml")
+        rows.append([label])
+        for split in ("test", "unseen-questions"):
+            table = grader.read_responses(data / "beetle" / f"{split}.csv")
+            table = table.filter(pc.not_equal(table["matched_reference"], ""))
+            for answers in (table, table.drop_columns("human_score")):
+                same = pc.equal(
+                    grader.score_table(answers, scorer)["reference_id"], table["matched_reference"]
+                )
+                rows[-1].append(f"{pc.mean(same.fill_null(False)).as_py():.1%}")
+    print_table(["", "Test, score given", "not given", "Unseen questions, score given", "not given"], rows)
+
+
+def main(data: Path, work: Path) -> None:
+    for measure in (tricks, copies, matches):
+        measure(data, work)
+
+
+if __name__ == "__main__":
+    typer.run(main)
