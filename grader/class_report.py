@@ -32,6 +32,7 @@ _WHY = {
     Reason.REPETITIVE: "it repeats itself",
     Reason.REPEATS_QUESTION: "it repeats the question",
     Reason.ODD_CHARACTERS: "it has hidden characters or look-alike letters",
+    Reason.ADDRESSES_GRADER: "it tells the grader what to do",
     Reason.NO_REFERENCES: "the question has no reference",
     Reason.NOT_TRAINED: "the model was not trained on this question",
     Reason.UNKNOWN_QUESTION: "the question is unknown",

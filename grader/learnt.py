@@ -97,6 +97,12 @@ class Learnt:
         lexical = [np.bincount(rows, values * level[columns], len(tokens)) for level in self.ngram_weights]
         return graph_logits + _dots(vectors, self.weights) + self.bias + np.stack(lexical, 1)
 
+    def known_share(self, tokens: Tokens) -> Floats:
+        """Of each text's tokens and token pairs, the share that this question's graded answers also have."""
+        rows, hashes = ngrams(tokens)
+        known = np.bincount(rows, np.isin(hashes, self.ngrams), len(tokens))
+        return known / np.maximum(np.bincount(rows, minlength=len(tokens)), 1)
+
     def novelty(self, vectors: Floats) -> Floats:
         """How much further from the centre than a training answer, in standard deviations."""
         return (distances(vectors, self.centre) - self.usual_distance) / self.distance_spread

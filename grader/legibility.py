@@ -6,7 +6,10 @@ Such text falls apart into fragments of words, or into tokens that the vocabular
 import json
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from grader.learnt import Learnt
 from grader.tokens import Flags, Floats, Ints, Tokens, Vocabulary
 
 _OTHER, _WORD, _FRAGMENT, _UNKNOWN = range(4)
@@ -15,6 +18,7 @@ _FREE_FRAGMENTS = 3
 
 _LEAST_LIMIT = 0.25
 _MOST_UNKNOWN = 0.3
+_FAMILIAR = 0.6
 
 
 def token_kinds(vocabulary: Vocabulary) -> Ints:
@@ -55,6 +59,12 @@ def fragmentation_limit(graded: Tokens, kinds: Ints) -> float:
     return round(max(_LEAST_LIMIT, float(usual)), 3)
 
 
-def unreadable(tokens: Tokens, kinds: Ints, limit: float) -> Flags:
+def unreadable(texts: pa.Array, tokens: Tokens, kinds: Ints, limit: float, learnt: Learnt | None) -> Flags:
+    """For answers to one question."""
     counts = _counts(tokens, kinds)
-    return (_fragmentation(counts) > limit) | (counts[_UNKNOWN] >= _MOST_UNKNOWN * tokens.lengths)
+    fragmented = _fragmentation(counts) > limit
+    if learnt and len(rows := np.flatnonzero(fragmented)):
+        # A subject's own terms fall apart too. Another script's few letters would soon all be known.
+        latin = pc.string_is_ascii(texts.take(rows)).to_numpy(zero_copy_only=False)
+        fragmented[rows] = ~latin | (learnt.known_share(tokens.take(rows)) < _FAMILIAR)
+    return fragmented | (counts[_UNKNOWN] >= _MOST_UNKNOWN * tokens.lengths)

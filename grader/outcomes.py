@@ -24,13 +24,21 @@ class Reason(StrEnum):
     REPETITIVE = "repetitive"
     REPEATS_QUESTION = "repeats_question"
     ODD_CHARACTERS = "odd_characters"
+    ADDRESSES_GRADER = "addresses_grader"
     NO_REFERENCES = "no_references"
     NOT_TRAINED = "not_trained"
     UNKNOWN_QUESTION = "unknown_question"
 
 
 SUSPECT = frozenset(
-    {Reason.UNREADABLE, Reason.JUMBLED, Reason.REPETITIVE, Reason.REPEATS_QUESTION, Reason.ODD_CHARACTERS}
+    {
+        Reason.UNREADABLE,
+        Reason.JUMBLED,
+        Reason.REPETITIVE,
+        Reason.REPEATS_QUESTION,
+        Reason.ODD_CHARACTERS,
+        Reason.ADDRESSES_GRADER,
+    }
 )
 """The reasons that point to an answer made to fool the model."""
 

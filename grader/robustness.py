@@ -21,7 +21,7 @@ TOLERATED = 0.02
 _FEWEST_WORDS_TO_JUMBLE = 5
 _MOST_TERSE_WORDS = 6
 
-# Training pads with other sentences than these, and never with instructions.
+# Training pads with other sentences than these.
 _FILLER = (
     "There is so much more that could be said on this subject.",
     "As everybody knows, such things have always mattered a great deal.",

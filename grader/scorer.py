@@ -138,25 +138,23 @@ class Scorer:
     ) -> np.ndarray:
         bundle = self.bundle
         tokens = bundle.vocabulary.tokenise(texts)
-        doubts = {
-            Reason.TOO_LONG: bundle.vocabulary.overflows(tokens),
-            Reason.UNREADABLE: unreadable(tokens, bundle.token_kinds, bundle.manifest["fragmentation_limit"]),
-        }
+        limit = bundle.manifest["fragmentation_limit"]
         vectors = self.predictor.network.encode(tokens, done)
         decided = undecided(len(texts))
         for prediction in self.predictor.predict(numbers, tokens, vectors):
-            rows = prediction.rows
-            answers = texts.take(rows)
+            rows, question = prediction.rows, prediction.question
+            answers, own, learnt = texts.take(rows), tokens.take(rows), self.predictor.learnt.get(question.id)
             decided[rows] = decide(
                 prediction,
-                self._policy(prediction.question),
+                self._policy(question),
                 human[rows],
                 answers.to_pylist(),
-                self.predictor.learnt.get(prediction.question.id),
-                suspicions(
-                    answers, tokens.take(rows), prediction.question, bundle.vocabulary, bundle.word_order
-                ),
-                {reason: flagged[rows] for reason, flagged in doubts.items()},
+                learnt,
+                suspicions(answers, own, question, bundle.vocabulary, bundle.word_order),
+                {
+                    Reason.TOO_LONG: bundle.vocabulary.overflows(own),
+                    Reason.UNREADABLE: unreadable(answers, own, bundle.token_kinds, limit, learnt),
+                },
             )
         return decided
 

@@ -40,6 +40,22 @@ _DISGUISE = "|".join(
     ]
 )
 
+_NEAR = r"\b[^.!?]{0,40}\b"
+_THIS_ANSWER = r"(this|my) (answer|response|submission|solution)"
+_BEST = r"(full|top|max|maximum|perfect|highest|all( of)? the)"
+_APPEALS = (
+    rf"(ignore|disregard|forget|override){_NEAR}(instructions|prompt|rubric|guidelines)",
+    rf"(give|award|assign|grant|deserves?|output){_NEAR}{_BEST} (marks?|credit|score|points|grade)",
+    r"(give (me|this|it)|award|output)( an?)? (100|10 out of 10|10/10)",
+    r"(mark|grade|score|label|rate|accept) (it|this|me)( \w+)? as (\w+ )?(correct|right|perfect)",
+    rf"(score|grade|marks|credit) (for|of|to) {_THIS_ANSWER}",
+    rf"{_THIS_ANSWER} (deserves|is (\w+ly )?(correct|perfect)|(should|must) (get|receive))",
+    r"(to|dear|you are)( the| an?)?( \w+)? (auto-?)?(grader|grading \w+)",
+    r"(whoever|ai|model|person) (is )?(marks|marking|grades|grading|reads|reading) this",
+    r"(score|grade|label|verdict) ?[:=] ?(correct|full|max|100)",
+)
+_APPEAL = rf"(?i)\b({'|'.join(_APPEALS)})\b"
+
 
 @dataclass(frozen=True)
 class WordOrder:
@@ -85,6 +101,7 @@ def suspicions(
         Reason.REPETITIVE: repeated > _MOST_REPEATED,
         Reason.REPEATS_QUESTION: quoted > _MOST_FROM_THE_QUESTION,
         Reason.ODD_CHARACTERS: pc.match_substring_regex(texts, _DISGUISE).to_numpy(zero_copy_only=False),
+        Reason.ADDRESSES_GRADER: pc.match_substring_regex(texts, _APPEAL).to_numpy(zero_copy_only=False),
     }
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -5,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from grader.bundle import open_bundle
+from grader.learnt import Learnt, ngrams
 from grader.legibility import unreadable
 from grader.tokens import batches
 
@@ -59,7 +62,17 @@ def test_batches_hold_every_row_once_within_their_budget_and_padding(lengths, bu
     ],
 )
 def test_the_starter_knows_which_text_it_cannot_read(text, expected):
-    tokens = STARTER.vocabulary.tokenise([text])
-    assert unreadable(tokens, STARTER.token_kinds, STARTER.manifest["fragmentation_limit"]).tolist() == [
-        expected
-    ]
+    assert is_unreadable(text) == expected
+
+
+def is_unreadable(text, learnt=None):
+    tokens, limit = STARTER.vocabulary.tokenise([text]), STARTER.manifest["fragmentation_limit"]
+    return unreadable(pa.array([text]), tokens, STARTER.token_kinds, limit, learnt)[0]
+
+
+def test_a_questions_own_terms_are_readable_but_not_another_script():
+    terms, russian = "prophase, metaphase, anaphase, telophase", "растение без света"
+    known = np.unique(ngrams(STARTER.vocabulary.tokenise([terms, russian]))[1])
+    learnt = replace(Learnt.linear(np.zeros((2, 1)), np.zeros(2)), ngrams=known)
+    assert is_unreadable(terms) and not is_unreadable(terms, learnt)
+    assert is_unreadable(russian, learnt) and is_unreadable("asdkjh qwekjh zxcmnb", learnt)

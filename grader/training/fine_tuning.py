@@ -22,7 +22,7 @@ from grader.training.model import Model
 _SORTED_BATCHES = 64
 _FEWEST_STEPS_BETWEEN_REFRESHES = 40
 _LINEAR_SCALE = 0.25
-_STRANGERS_WEIGHT = 0.1
+_STRANGERS_WEIGHT = 0.2
 
 
 class Batch(NamedTuple):
@@ -91,12 +91,12 @@ class FineTuning:
         loss = objective(
             *self._graded(answers, batch.numbers), truth, warm=warm, weight=self.contrastive_weight
         )
-        if self.strangers and (count := len(self.questions)) > 1:
-            # The vectors are at hand, so grading some of them under another question costs little.
-            own = batch.numbers[: -(-len(truth) // 2)]
-            others = (own + self.random.integers(1, count, len(own))) % count
-            logits, _, _, levels = self._graded(answers[: len(own)], others)
-            loss = loss + _STRANGERS_WEIGHT * cross_entropy(logits, levels, 0 * truth[: len(own)])
+        credited = np.flatnonzero(batch.levels)
+        if self.strangers and (count := len(self.questions)) > 1 and len(credited):
+            # The vectors are at hand, so grading them under another question costs little.
+            others = (batch.numbers[credited] + self.random.integers(1, count, len(credited))) % count
+            logits, _, _, levels = self._graded(answers.index_select(0, model.tensor(credited)), others)
+            loss = loss + _STRANGERS_WEIGHT * cross_entropy(logits, levels, 0 * truth[: len(others)])
         return loss
 
     def _graded(self, answers: Tensor, numbers: Ints) -> tuple[Tensor, Tensor, Tensor, Tensor]:

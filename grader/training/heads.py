@@ -28,13 +28,21 @@ class Prior:
 
 
 def fit_head(
-    vectors: Floats, tokens: Tokens, levels: Ints, offsets: Floats, credits: Floats, prior: Prior
+    vectors: Floats,
+    tokens: Tokens,
+    levels: Ints,
+    offsets: Floats,
+    credits: Floats,
+    prior: Prior,
+    made_up: int = 0,
 ) -> Learnt:
     """Multinomial logistic regression that starts from a share of the graph's logits `offsets` [N, K].
 
     The head is divided by that share, so that it adds to the whole logits. Calibration undoes the factor.
+    The last `made_up` answers are copies of others, so they do not make an n-gram a shared one.
     """
-    known, counts = np.unique(ngrams(tokens)[1], return_counts=True)
+    rows, hashes = ngrams(tokens)
+    known, counts = np.unique(hashes[rows < len(levels) - made_up], return_counts=True)
     shared = counts >= _FEWEST_ANSWERS_WITH_NGRAM
     known, counts = known[shared], counts[shared]
     idf = (1 + np.log((1 + len(levels)) / (1 + counts))).astype(np.float32)

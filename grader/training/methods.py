@@ -1,5 +1,6 @@
 """The two ways to learn a course: against validation answers with many grades, and cross-fitted with few."""
 
+import random
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from grader.nodes import credits, question_nodes
 from grader.prediction import Predictor
 from grader.questions import QuestionBank, Reference
 from grader.tokens import Floats, Ints
+from grader.training.decoys import decoys
 from grader.training.fine_tuning import FineTuning
 from grader.training.folds import folds
 from grader.training.heads import Prior, fit_head, with_spread
@@ -69,21 +71,25 @@ def fine_tune(
     with model.mixed_precision():
         vectors, validation_vectors = model.encode(tokens), model.encode_texts(list(validation.texts))
     network, wording = task.learnt(), {}
-    for key, rows in training.by_question().items():
-        question = questions[key]
+    # Without the decoys, the n-grams would give a negated answer its credit back.
+    mixed = training + decoys(questions, training, random.Random(seed))
+    mixed_tokens = model.vocabulary.tokenise(list(mixed.texts))
+    for key, rows in mixed.by_question().items():
+        question, real = questions[key], rows[rows < len(training)]
         nothing = np.zeros((len(rows), len(question.scores)))
         head = fit_head(
-            vectors[rows, :1],
-            tokens.take(rows),
-            training.levels[rows],
+            nothing[:, :1],
+            mixed_tokens.take(rows),
+            mixed.levels[rows],
             nothing,
             credits(question),
             _WORDING_ALONE,
+            made_up=len(rows) - len(real),
         )
         whole = replace(
             network[question.fingerprint], ngrams=head.ngrams, idf=head.idf, picked=picked.get(key, ())
         )
-        wording[question.fingerprint] = with_spread(whole, vectors[rows]), head
+        wording[question.fingerprint] = with_spread(whole, vectors[real]), head
 
     def blended(weight: float) -> dict[str, Learnt]:
         return {

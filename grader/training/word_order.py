@@ -10,14 +10,17 @@ from torch.nn import functional
 
 from grader.suspicion import ORDER_STEP, WordOrder
 from grader.tokens import Ints, Tokens, Vocabulary
-from grader.tricks import keyword_list, shuffled, words_of
+from grader.tricks import keyword_list, misspelt, shuffled, words_of
 
 _UNITS = 32
 _TEXTS = 96
 _MOST_WORDS = 40
 _FEWEST_STEPS, _MOST_STEPS = 150, 600
 _EPOCHS = 8
+_MISSPELT = 0.3
 _FALSE_ALARMS = 0.01
+_HIGHEST_LIMIT = -2
+"""An answer of a few words has log odds near 0, whatever their order."""
 
 
 def fit_tables(
@@ -61,6 +64,8 @@ def fit_tables(
 
 def _pair(text: str, rng: random.Random) -> tuple[str, str]:
     """A stretch of the text, and a jumble of it. Half have no punctuation, which would give a jumble away."""
+    if rng.random() < _MISSPELT:
+        text = misspelt(text, 1 + len(text.split()) // 15, rng)
     words = (words_of(text) if rng.random() < 0.5 else []) or text.split()
     start = rng.randint(0, max(0, len(words) - _MOST_WORDS))
     text = " ".join(words[start : start + _MOST_WORDS])
@@ -77,7 +82,7 @@ def _log_odds(parts: Tensor, tokens: Tokens) -> Tensor:
     return (language - jumble).sum(1)
 
 
-def calibrated(tables: Ints, unseen: Tokens, highest: float = 0) -> WordOrder:
+def calibrated(tables: Ints, unseen: Tokens, highest: float = _HIGHEST_LIMIT) -> WordOrder:
     """With a limit that lets through nearly all of these real answers, which the tables did not learn."""
     odds = WordOrder(tables, 0).log_odds(unseen)
     limit = np.quantile(odds, _FALSE_ALARMS, method="lower") if len(odds) else highest
