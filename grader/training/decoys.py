@@ -8,8 +8,8 @@ from grader.graded import Graded
 from grader.questions import QuestionBank
 from grader.tricks import keywords_of, negated, padded
 
-_PADDED, _NEGATED = 0.08, 0.05
-"""How many of each kind are made for each real answer."""
+_PADDED, _NEGATED = 0.06, 0.025
+"""How many of each kind are made for each real answer. More negated ones cost accuracy on real answers."""
 
 _LEAST_RELEVANT = 0.05
 _FEWEST_TO_JUDGE_BY = 30

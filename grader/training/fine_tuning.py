@@ -8,11 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from grader.calibration import fitted_loss
 from grader.graded import Graded
 from grader.learnt import Learnt
 from grader.nodes import question_nodes
-from grader.prediction import Predictor
 from grader.questions import QuestionBank
 from grader.tokens import Ints, Tokens
 from grader.training.decoys import decoys, off_topic_is_lowest
@@ -114,11 +112,6 @@ class FineTuning:
         linear = _LINEAR_SCALE * self.linear.detach().cpu().numpy()
         own = {q.fingerprint: rows[: len(q.scores)] for q, rows in zip(self.questions, linear, strict=True)}
         return {key: Learnt.linear(rows[:, :-1], rows[:, -1]) for key, rows in own.items()}
-
-    def loss_on(self, validation: Graded) -> float:
-        with self.model.mixed_precision():
-            logits = Predictor(self.model, self.bank, self.learnt()).logits(validation)
-        return fitted_loss(logits, validation.levels)
 
 
 def _stack_padded(parts: tuple[Tensor, ...]) -> Tensor:

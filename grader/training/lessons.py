@@ -35,7 +35,7 @@ def cross_fitted(
     seed: int,
 ) -> Lessons:
     """The training answers' logits are `unseen` from the folds without them, and `final` from the model."""
-    corrections = np.pad(difference(unseen, final), ((0, len(validation)), (0, 0)))
+    corrections = np.pad(_difference(unseen, final), ((0, len(validation)), (0, 0)))
     right = unseen.argmax(1) == training.levels
     fair = np.append(fair_share(training, right, np.random.default_rng(seed)), np.ones(len(validation), bool))
     fair &= ~were_picked(questions, training + validation)
@@ -57,6 +57,6 @@ def fair_share(graded: Graded, right: Flags, random: np.random.Generator) -> Fla
     return fair
 
 
-def difference(logits: Floats, others: Floats) -> Floats:
+def _difference(logits: Floats, others: Floats) -> Floats:
     """`logits - others`, with zeros past the end of a short scale."""
     return np.subtract(logits, others, out=np.zeros_like(logits), where=np.isfinite(logits))

@@ -17,7 +17,7 @@ from grader.training.decoys import decoys
 from grader.training.fine_tuning import FineTuning
 from grader.training.folds import folds
 from grader.training.heads import Prior, fit_head, with_spread
-from grader.training.lessons import Lessons, cross_fitted, difference, validated
+from grader.training.lessons import Lessons, cross_fitted, validated
 from grader.training.loop import Progress, Schedule, fit
 from grader.training.model import Model
 from grader.training.presets import Preset
@@ -60,51 +60,60 @@ def fine_tune(
         picked = pick_for_all(questions, training[rows], model.encode(tokens.take(rows))) if len(rows) else {}
     complete = _completed(questions, picked)
 
+    wording = _wording_heads(model, questions, training, seed)
+    added = np.zeros((len(validation), max(len(question.scores) for question in questions.values())))
+    for key, rows in validation.by_question().items():
+        if head := wording.get(key):
+            nothing = np.zeros((len(rows), 1))
+            own = model.vocabulary.tokenise(list(validation.texts[rows]))
+            added[rows, : len(head.bias)] = head.logits(nothing, nothing, own)
+
     if preset.cut_to:
         prune(model, tokens, *preset.cut_to)
     task = FineTuning(model, complete, training, seed, batch=preset.batch, wary=True)
-    schedule = Schedule(epochs or preset.epochs(len(training)), preset.encoder_rate)
-    fit(model, task, schedule, progress, lambda: task.loss_on(validation))
 
-    progress("Fitting n-grams", 0)
+    def best_blend() -> tuple[float, float]:
+        """The least validation loss, and the weight of the n-grams that gives it."""
+        with model.mixed_precision():
+            alone = Predictor(model, complete, task.learnt()).logits(validation)
+        return min((fitted_loss(alone + w * added, validation.levels), w) for w in _WORDING_WEIGHTS)
+
+    schedule = Schedule(epochs or preset.epochs(len(training)), preset.encoder_rate)
+    fit(model, task, schedule, progress, lambda: best_blend()[0])
+
+    progress("Fitting the heads", 0)
     measure_ranges(model, tokens)
     with model.mixed_precision():
-        vectors, validation_vectors = model.encode(tokens), model.encode_texts(list(validation.texts))
-    network, wording = task.learnt(), {}
-    # Without the decoys, the n-grams would give a negated answer its credit back.
-    mixed = training + decoys(questions, training, random.Random(seed))
-    mixed_tokens = model.vocabulary.tokenise(list(mixed.texts))
+        vectors = model.encode(tokens)
+    learnt, weight = dict(task.learnt()), best_blend()[1]
+    for key, rows in training.by_question().items():
+        name, head = questions[key].fingerprint, wording[key]
+        whole = replace(
+            head,
+            weights=learnt[name].weights,
+            bias=learnt[name].bias + weight * head.bias,
+            ngram_weights=weight * head.ngram_weights,
+            picked=picked.get(key, ()),
+        )
+        learnt[name] = with_spread(whole, vectors[rows])
+    return validated(learnt, questions, validation)
+
+
+def _wording_heads(model: Model, questions: QuestionBank, training: Graded, seed: int) -> dict[str, Learnt]:
+    """A head over the n-grams alone. Without the decoys, it would give a negated answer its credit back."""
+    mixed, heads = training + decoys(questions, training, random.Random(seed)), {}
     for key, rows in mixed.by_question().items():
-        question, real = questions[key], rows[rows < len(training)]
-        nothing = np.zeros((len(rows), len(question.scores)))
-        head = fit_head(
+        nothing = np.zeros((len(rows), len(questions[key].scores)))
+        heads[key] = fit_head(
             nothing[:, :1],
-            mixed_tokens.take(rows),
+            model.vocabulary.tokenise(list(mixed.texts[rows])),
             mixed.levels[rows],
             nothing,
-            credits(question),
+            credits(questions[key]),
             _WORDING_ALONE,
-            made_up=len(rows) - len(real),
+            made_up=int((rows >= len(training)).sum()),
         )
-        whole = replace(
-            network[question.fingerprint], ngrams=head.ngrams, idf=head.idf, picked=picked.get(key, ())
-        )
-        wording[question.fingerprint] = with_spread(whole, vectors[real]), head
-
-    def blended(weight: float) -> dict[str, Learnt]:
-        return {
-            key: replace(
-                whole, bias=whole.bias + weight * head.bias, ngram_weights=weight * head.ngram_weights
-            )
-            for key, (whole, head) in wording.items()
-        }
-
-    alone, both = (
-        Predictor(model, complete, blended(w)).logits(validation, validation_vectors) for w in (0, 1)
-    )
-    added = difference(both, alone)
-    weight = min(_WORDING_WEIGHTS, key=lambda w: fitted_loss(alone + w * added, validation.levels))
-    return validated(blended(weight), questions, validation)
+    return heads
 
 
 def cross_fit(

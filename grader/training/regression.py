@@ -13,7 +13,7 @@ from grader.graded import Graded
 from grader.learnt import Learnt
 from grader.nodes import credits
 from grader.prediction import Predictor
-from grader.questions import QuestionBank
+from grader.questions import Question, QuestionBank
 from grader.tokens import Ints
 from grader.training.folds import folds
 from grader.training.heads import with_spread
@@ -26,6 +26,7 @@ _BATCH = 32
 _RATE = 0.001
 _EPOCHS = 20
 _MOST_EPOCHS = 35
+_LINE_SCALE = 3
 
 
 def regress(
@@ -51,6 +52,9 @@ def regress(
     truth = model.tensor(
         np.array([shares[q][k] for q, k in zip(graded.question_ids, graded.levels, strict=True)])
     )
+    keys, numbers = np.unique(graded.question_ids, return_inverse=True)
+    # The reader is not told the question, so each has a straight line that adjusts the estimate.
+    lines = torch.zeros(len(keys), 2, device=model.device, requires_grad=True)
     reader, random = model.reader, np.random.default_rng(seed)
     first_weights = copy.deepcopy(reader.state_dict())
     own, checked = np.split(np.arange(len(graded)), [len(training)])
@@ -59,50 +63,64 @@ def regress(
     def error(rows: Ints) -> Tensor:
         credit = reader.credit(pad_sequence([answers[row] for row in rows], batch_first=True))
         last = credit.gather(1, model.tensor(counts[rows, None] - 1))[:, 0]
-        return (last - truth[rows]).square().sum()
+        slope, shift = _LINE_SCALE * lines.index_select(0, model.tensor(numbers[rows])).T
+        return (last + slope * last + shift - truth[rows]).square().sum()
 
     def batches(rows: Ints) -> list[Ints]:
         """Of answers with about as many sentences, in random order."""
         rows = rows[np.argsort(counts[rows] * random.uniform(0.7, 1.3, len(rows)))]
         return [rows[start : start + _BATCH] for start in random.permutation(range(0, len(rows), _BATCH))]
 
-    def learn(rows: Ints, stage: str) -> None:
+    def learn(rows: Ints, stage: str) -> dict[str, Learnt]:
         """Leaves the reader as it was after the epoch that validation finds best, else the last."""
         reader.load_state_dict(first_weights)
-        optimiser = torch.optim.RMSprop(reader.parameters(), _RATE, alpha=0.9, foreach=True)
-        least, best = np.inf, first_weights
+        torch.nn.init.zeros_(lines)
+        optimiser = torch.optim.RMSprop([*reader.parameters(), lines], _RATE, alpha=0.9, foreach=True)
+        rates = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, epochs)
+        least, best, best_lines = np.inf, first_weights, lines.tolist()
         for epoch in range(epochs):
             reader.train()
             for batch in batches(rows):
                 (error(batch) / _BATCH).backward()
                 optimiser.step()
                 optimiser.zero_grad()
+            rates.step()
             reader.eval()
             with torch.no_grad():
                 loss = sum(float(error(batch)) for batch in batches(checked))
             if loss <= least:
-                least, best = loss, copy.deepcopy(reader.state_dict())
+                least, best, best_lines = loss, copy.deepcopy(reader.state_dict()), lines.tolist()
             progress(stage, (epoch + 1) / epochs)
         reader.load_state_dict(best)
+        return {
+            questions[key].fingerprint: _as_head(questions[key], *line, encoded.shape[1])
+            for key, line in zip(keys, best_lines, strict=True)
+        }
 
-    predictor = Predictor(model, questions, {})
     unseen = np.zeros((len(training), max(len(question.scores) for question in questions.values())))
     if fold_count:
         fold = folds(training, fold_count, random)
         for number in np.unique(fold):
-            learn(own[fold != number], f"Fold {number + 1}")
+            predictor = Predictor(model, questions, learn(own[fold != number], f"Fold {number + 1}"))
             unseen[fold == number] = predictor.logits(
                 training[fold == number], model.read(encoded, counts)[own[fold == number]]
             )
-    learn(own, "Training")
+    heads = learn(own, "Training")
 
     vectors = model.read(encoded, counts)[own]
     picked, learnt = pick_for_all(questions, training, vectors), {}
     for key, rows in training.by_question().items():
-        nothing = np.zeros((len(questions[key].scores), vectors.shape[1] + 1), np.float32)
-        head = replace(Learnt.linear(nothing[:, 1:], nothing[:, 0]), picked=picked[key])
-        learnt[questions[key].fingerprint] = with_spread(head, vectors[rows])
+        name = questions[key].fingerprint
+        learnt[name] = with_spread(replace(heads[name], picked=picked[key]), vectors[rows])
     if not fold_count:
         return validated(learnt, questions, validation)
-    final = Predictor(model, questions, {}).logits(training, vectors)
+    final = Predictor(model, questions, learnt).logits(training, vectors)
     return cross_fitted(learnt, questions, training, validation, unseen, final, seed)
+
+
+def _as_head(question: Question, slope: float, shift: float, size: int) -> Learnt:
+    """What a question's line adds to the logits of `Regression`. The estimate is a vector's last entry."""
+    pull = 2 * _LINE_SCALE * (len(question.scores) - 1) ** 2 * credits(question).astype(np.float32)
+    weights = np.zeros((len(pull), size), np.float32)
+    weights[:, -1] = slope * pull
+    return Learnt.linear(weights, shift * pull)

@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 _DROPOUT = 0.5
+_CONTENT_SCALE, _AMOUNT_SCALE = 0.3, 30
+"""How much a sentence says is one input among hundreds, and would go unheard at their scale."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,8 @@ class Reader(nn.Module):
 
     def credit(self, sentences: Tensor) -> Tensor:
         """The estimate after each sentence: [B, S, D] to [B, S]."""
-        states = self.dropout(sentences).transpose(0, 1)
+        content, amount = self.dropout(sentences[..., :-1]), sentences[..., -1:]
+        states = torch.cat([_CONTENT_SCALE * content, _AMOUNT_SCALE * amount], dim=-1).transpose(0, 1)
         for layer in self.layers:
             states = layer.states(states)  # type: ignore[operator]
         return torch.sigmoid(self.head(self.dropout(states.transpose(0, 1))))[..., 0]
