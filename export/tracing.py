@@ -52,7 +52,7 @@ def trace_encoder(model: Model) -> onnx.ModelProto:
 
 
 def trace_reader(model: SentenceModel) -> onnx.ModelProto:
-    sentences = torch.ones(7, 3, 2 * model.encoder.shape.width + 1)
+    sentences = torch.ones(7, 4, 2 * model.encoder.shape.width + 1)
     return _trace(model.reader, {"sentences": (sentences, {0: "answers", 1: "sentences"})}, ["vectors"])
 
 

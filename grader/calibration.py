@@ -47,22 +47,21 @@ def log_loss(logits: Floats, levels: Ints) -> float:
 
 
 def fit_temperature(logits: Floats, levels: Ints) -> float:
-    """Temperature scaling (Guo et al. 2017).
+    """Temperature scaling (Guo et al. 2017), of the likeliest level's probability alone.
 
-    As in Platt's method, the target leaves 1 / (n + 2) to the other levels, so that a few answers which
-    were all scored right do not teach certainty.
+    Fitted to every level's, a few errors of several levels would leave all the confidences too low. As in
+    Platt's method, a right score's target is short of 1, so that a few of them do not teach certainty.
     """
-    real = np.isfinite(logits)
     doubt = 1 / (len(levels) + 2)
-    targets = real * doubt / (real.sum(-1, keepdims=True) - 1)
-    targets[np.arange(len(levels)), levels] = 1 - doubt
-    losses = [-(targets[real] * log_softmax(logits / t)[real]).sum() for t in _TEMPERATURES]
+    right = np.where(logits.argmax(1) == levels, 1 - doubt, 0)
+    confidences = np.array([probabilities(logits, t).max(1) for t in _TEMPERATURES]).clip(max=1 - 1e-12)
+    losses = -(right * np.log(confidences) + (1 - right) * np.log1p(-confidences)).sum(1)
     return round(float(_TEMPERATURES[np.argmin(losses)]), 4)
 
 
 def fitted_loss(logits: Floats, levels: Ints) -> float:
-    """The log loss that is left after calibration, which is the one that users see."""
-    return log_loss(logits / fit_temperature(logits, levels), levels)
+    """The log loss that is left after temperature scaling."""
+    return min(log_loss(logits / t, levels) for t in _TEMPERATURES)
 
 
 def _at_most(errors: int, trials: int, rate: float) -> float:

@@ -12,6 +12,7 @@ from grader.graded import Graded
 from grader.learnt import UNSEEN, Learnt
 from grader.nodes import QuestionNodes, question_nodes
 from grader.questions import Question, QuestionBank
+from grader.sentences import SentenceVocabulary
 from grader.tokens import Flags, Floats, Ints, Tokens, Vocabulary, rows_by_value
 
 
@@ -21,7 +22,9 @@ class Network(Protocol):
     @property
     def vocabulary(self) -> Vocabulary: ...
 
-    def encode(self, tokens: Tokens, done: Callable[[Ints], None] | None = None) -> Floats: ...
+    def encode(
+        self, tokens: Tokens, done: Callable[[Ints], None] | None = None, centres: Floats | None = None
+    ) -> Floats: ...
 
     def hold(self, nodes: QuestionNodes) -> Any: ...
 
@@ -56,6 +59,15 @@ class Predictor:
     def encode_texts(self, texts: Sequence[str]) -> Floats:
         return self.network.encode(self.network.vocabulary.tokenise(texts))
 
+    def encode(self, numbers: Ints, tokens: Tokens, done: Callable[[Ints], None] | None = None) -> Floats:
+        """The vectors that `predict` takes."""
+        centres = None
+        if isinstance(self.network.vocabulary, SentenceVocabulary) and self.learnt:
+            unknown = np.zeros_like(next(iter(self.learnt.values())).centre)
+            heads = (self.learnt.get(self.questions[number].id) for number in numbers.tolist())
+            centres = np.array([head.centre if head else unknown for head in heads])
+        return self.network.encode(tokens, done, centres)
+
     def predict(self, numbers: Ints, tokens: Tokens, vectors: Floats) -> Iterator[Prediction]:
         """Relate each answer to its question, given by its place in `questions`."""
         self._hold(np.unique(numbers).tolist())
@@ -76,7 +88,7 @@ class Predictor:
         tokens = self.network.vocabulary.tokenise(list(graded.texts))
         numbers = np.array([self.numbers[question_id] for question_id in graded.question_ids], int)
         logits = np.full((len(graded), max(len(q.scores) for q in self.questions)), -np.inf)
-        for p in self.predict(numbers, tokens, self.network.encode(tokens) if vectors is None else vectors):
+        for p in self.predict(numbers, tokens, self.encode(numbers, tokens) if vectors is None else vectors):
             logits[p.rows, : p.logits.shape[1]] = p.logits
         return logits
 

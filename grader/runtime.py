@@ -136,12 +136,14 @@ class Graphs:
         self._related_pairs = _RELATED_PAIRS[kind]
         self._pool = ThreadPoolExecutor(threads or (usable_cores() if gpu is None else _CUDA_STREAMS))
 
-    def encode(self, tokens: Tokens, done: Callable[[Ints], None] | None = None) -> Floats:
-        """One vector per text. `done` hears of each batch's rows."""
+    def encode(
+        self, tokens: Tokens, done: Callable[[Ints], None] | None = None, centres: Floats | None = None
+    ) -> Floats:
+        """One vector per text. `done` hears of each batch's rows. A sentence-LSTM takes `centres`."""
         if not isinstance(self.vocabulary, SentenceVocabulary):
             return self._encode_whole(tokens, done)
         sentences, counts = self.vocabulary.split(tokens)
-        vectors = read_in_order(self._encode_whole(sentences, None), counts, self._read)
+        vectors = read_in_order(self._encode_whole(sentences, None), counts, centres, self._read)
         if done:
             done(np.arange(len(tokens)))
         return vectors

@@ -82,10 +82,11 @@ def _choose(
     pool = candidates[count - varied :][:_POOL]
     predictor = scorer.predictor
     tokens = predictor.network.vocabulary.tokenise([texts[place] for place in known + pool])
-    vectors = predictor.network.encode(tokens)
+    numbers = np.full(len(tokens), number)
+    vectors = predictor.encode(numbers, tokens)
     doubt: Floats = np.ones(len(vectors))
     if predictor.questions[number].id in predictor.learnt:
-        (prediction,) = predictor.predict(np.full(len(vectors), number), tokens, vectors)
+        (prediction,) = predictor.predict(numbers, tokens, vectors)
         doubt = 1.01 - (probabilities(prediction.logits, scorer.bundle.known.temperature) ** 2).sum(1)
     yield from ((pool[row - len(known)], VARIED) for row in _informative(vectors, doubt, len(known), varied))
 

@@ -139,7 +139,7 @@ class Scorer:
         bundle = self.bundle
         tokens = bundle.vocabulary.tokenise(texts)
         limit = bundle.manifest["fragmentation_limit"]
-        vectors = self.predictor.network.encode(tokens, done)
+        vectors = self.predictor.encode(numbers, tokens, done)
         decided = undecided(len(texts))
         for prediction in self.predictor.predict(numbers, tokens, vectors):
             rows, question = prediction.rows, prediction.question

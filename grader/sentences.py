@@ -31,10 +31,16 @@ class SentenceVocabulary(Vocabulary):
         return sentences, np.bincount(tokens.rows[marks], minlength=len(tokens))
 
 
-def read_in_order(vectors: Floats, counts: Ints, read: Callable[[Floats], Floats]) -> Floats:
-    """One vector for each text. `read` gets those of its sentences as [B, S, D], without padding."""
+def read_in_order(
+    vectors: Floats, counts: Ints, centres: Floats | None, read: Callable[[Floats], Floats]
+) -> Floats:
+    """One vector for each text. `read` gets [B, 1 + S, D], without padding: a centre, then the sentences.
+
+    A text's centre is the mean answer to its question. Only the estimate of its credit depends on that.
+    """
     starts = np.cumsum(counts) - counts
-    whole = np.empty((len(counts), vectors.shape[1]), np.float32)
+    whole = np.zeros((len(counts), vectors.shape[1]), np.float32)
     for count, rows in rows_by_value(counts):
-        whole[rows] = read(vectors[starts[rows, None] + np.arange(count)])
+        first = (whole if centres is None else centres)[rows, None]
+        whole[rows] = read(np.concatenate([first, vectors[starts[rows, None] + np.arange(count)]], axis=1))
     return whole

@@ -37,6 +37,12 @@ def test_the_threshold_breaks_its_promise_no_more_often_than_the_risk(count, ove
     assert broken / 300 <= RISK
 
 
+def test_a_few_wild_errors_do_not_lower_every_confidence():
+    logits = np.tile(-(np.arange(6.0) ** 2), (100, 1))
+    levels = np.repeat([0, 1, 5], [80, 15, 5])
+    assert probabilities(logits, fit_temperature(logits, levels))[0, 0] == pytest.approx(0.8, abs=0.02)
+
+
 def test_twenty_two_right_answers_are_the_fewest_that_support_nine_in_ten():
     found = [known_thresholds(Calibration(1, {"q": Evidence([0.99] * n, [])}), 0.9) for n in (21, 22)]
     assert [bool(thresholds) for thresholds in found] == [False, True]

@@ -83,10 +83,11 @@ def test_an_answers_vector_does_not_depend_on_its_neighbours(lstm):
 def test_each_devices_graphs_in_fp32_equal_the_checkpoint(lstm, tmp_path):
     bundle = grader.export_bundle(lstm / "checkpoint", tmp_path, precision="fp32")
     tokens = bundle.vocabulary.tokenise(TEXTS)
-    expected = load_checkpoint(lstm / "checkpoint").model.encode(tokens)
+    centres = np.tile(bundle.learnt[QUESTIONS["1a"].fingerprint].centre, (len(tokens), 1))
+    expected = load_checkpoint(lstm / "checkpoint").model.encode(tokens, centres=centres)
     for device in ENCODERS:
         np.testing.assert_allclose(
-            Graphs(tmp_path, bundle.vocabulary, device).encode(tokens), expected, atol=2e-4
+            Graphs(tmp_path, bundle.vocabulary, device).encode(tokens, centres=centres), expected, atol=2e-4
         )
 
 

@@ -53,7 +53,9 @@ class Model(nn.Module):
     def encode_whole(self, tokens: Tokens) -> Floats:
         return self.vectors(tokens, budget=1024, padding=0.3).cpu().numpy()
 
-    def encode(self, tokens: Tokens, done: Callable[[Ints], None] | None = None) -> Floats:
+    def encode(
+        self, tokens: Tokens, done: Callable[[Ints], None] | None = None, centres: Floats | None = None
+    ) -> Floats:
         return self.encode_whole(tokens)
 
     def encode_texts(self, texts: list[str]) -> Floats:
@@ -89,14 +91,18 @@ class SentenceModel(Model):
         self.graph = Regression()
         self.vocabulary = SentenceVocabulary(tokenizer_json, encoder.shape.window)
 
-    def encode(self, tokens: Tokens, done: Callable[[Ints], None] | None = None) -> Floats:
+    def encode(
+        self, tokens: Tokens, done: Callable[[Ints], None] | None = None, centres: Floats | None = None
+    ) -> Floats:
         sentences, counts = self.vocabulary.split(tokens)
-        return self.read(self.encode_whole(sentences), counts)
+        return self.read(self.encode_whole(sentences), counts, centres)
 
     @torch.no_grad()
-    def read(self, sentences: Floats, counts: Ints) -> Floats:
+    def read(self, sentences: Floats, counts: Ints, centres: Floats | None) -> Floats:
         with torch.autocast(self.device.type, enabled=False):
-            return read_in_order(sentences, counts, lambda some: self.reader(self.tensor(some)).cpu().numpy())
+            return read_in_order(
+                sentences, counts, centres, lambda some: self.reader(self.tensor(some)).cpu().numpy()
+            )
 
 
 def model_from_weights(

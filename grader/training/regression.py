@@ -14,7 +14,7 @@ from grader.learnt import Learnt
 from grader.nodes import credits
 from grader.prediction import Predictor
 from grader.questions import Question, QuestionBank
-from grader.tokens import Ints
+from grader.tokens import Ints, rows_by_value
 from grader.training.folds import folds
 from grader.training.heads import with_spread
 from grader.training.lessons import Lessons, cross_fitted, validated
@@ -25,7 +25,6 @@ from grader.training.references import pick_for_all
 _BATCH = 32
 _RATE = 0.001
 _EPOCHS = 20
-_MOST_EPOCHS = 35
 _LINE_SCALE = 3
 
 
@@ -42,26 +41,27 @@ def regress(
 ) -> Lessons:
     """With `fold_count`, each training answer is also graded by a reader that has not seen it."""
     progress("Encoding sentences", 0)
-    graded = training + validation
-    sentences, counts = model.vocabulary.split(model.vocabulary.tokenise(list(graded.texts)))
+    sentences, counts = model.vocabulary.split(model.vocabulary.tokenise(list(training.texts)))
     measure_ranges(model, sentences)
     with model.mixed_precision():
         encoded = model.encode_whole(sentences)
     answers = model.tensor(encoded).split(counts.tolist())
     shares = {key: credits(question) for key, question in questions.items()}
     truth = model.tensor(
-        np.array([shares[q][k] for q, k in zip(graded.question_ids, graded.levels, strict=True)])
+        np.array([shares[q][k] for q, k in zip(training.question_ids, training.levels, strict=True)])
     )
-    keys, numbers = np.unique(graded.question_ids, return_inverse=True)
-    # The reader is not told the question, so each has a straight line that adjusts the estimate.
+    keys, numbers = np.unique(training.question_ids, return_inverse=True)
+    # One reader serves all questions, and each has a straight line that adjusts the estimate.
     lines = torch.zeros(len(keys), 2, device=model.device, requires_grad=True)
     reader, random = model.reader, np.random.default_rng(seed)
     first_weights = copy.deepcopy(reader.state_dict())
-    own, checked = np.split(np.arange(len(graded)), [len(training)])
-    epochs = epochs or (_MOST_EPOCHS if len(checked) else _EPOCHS)
+    joint = model.read(encoded, counts, None)
+    centres = np.array([joint[rows].mean(0) for _, rows in rows_by_value(numbers)])[numbers]
+    own, epochs = np.arange(len(training)), epochs or _EPOCHS
 
     def error(rows: Ints) -> Tensor:
-        credit = reader.credit(pad_sequence([answers[row] for row in rows], batch_first=True))
+        padded = pad_sequence([answers[row] for row in rows], batch_first=True)
+        credit = reader.credit(padded, model.tensor(centres[rows, None]))
         last = credit.gather(1, model.tensor(counts[rows, None] - 1))[:, 0]
         slope, shift = _LINE_SCALE * lines.index_select(0, model.tensor(numbers[rows])).T
         return (last + slope * last + shift - truth[rows]).square().sum()
@@ -72,29 +72,23 @@ def regress(
         return [rows[start : start + _BATCH] for start in random.permutation(range(0, len(rows), _BATCH))]
 
     def learn(rows: Ints, stage: str) -> dict[str, Learnt]:
-        """Leaves the reader as it was after the epoch that validation finds best, else the last."""
+        """The last epoch is kept. That of the least validation error keeps too close to the mean score."""
         reader.load_state_dict(first_weights)
         torch.nn.init.zeros_(lines)
         optimiser = torch.optim.RMSprop([*reader.parameters(), lines], _RATE, alpha=0.9, foreach=True)
         rates = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, epochs)
-        least, best, best_lines = np.inf, first_weights, lines.tolist()
+        reader.train()
         for epoch in range(epochs):
-            reader.train()
             for batch in batches(rows):
                 (error(batch) / _BATCH).backward()
                 optimiser.step()
                 optimiser.zero_grad()
             rates.step()
-            reader.eval()
-            with torch.no_grad():
-                loss = sum(float(error(batch)) for batch in batches(checked))
-            if loss <= least:
-                least, best, best_lines = loss, copy.deepcopy(reader.state_dict()), lines.tolist()
             progress(stage, (epoch + 1) / epochs)
-        reader.load_state_dict(best)
+        reader.eval()
         return {
             questions[key].fingerprint: _as_head(questions[key], *line, encoded.shape[1])
-            for key, line in zip(keys, best_lines, strict=True)
+            for key, line in zip(keys, lines.tolist(), strict=True)
         }
 
     unseen = np.zeros((len(training), max(len(question.scores) for question in questions.values())))
@@ -103,11 +97,11 @@ def regress(
         for number in np.unique(fold):
             predictor = Predictor(model, questions, learn(own[fold != number], f"Fold {number + 1}"))
             unseen[fold == number] = predictor.logits(
-                training[fold == number], model.read(encoded, counts)[own[fold == number]]
+                training[fold == number], model.read(encoded, counts, centres)[fold == number]
             )
     heads = learn(own, "Training")
 
-    vectors = model.read(encoded, counts)[own]
+    vectors = model.read(encoded, counts, centres)
     picked, learnt = pick_for_all(questions, training, vectors), {}
     for key, rows in training.by_question().items():
         name = questions[key].fingerprint

@@ -10,6 +10,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 _DROPOUT = 0.5
+_SHARED = 0.8
+"""About this much of a question's mean answer is in each sentence, and would drown what sets them apart."""
+
 _CONTENT_SCALE, _AMOUNT_SCALE = 0.3, 30
 """How much a sentence says is one input among hundreds, and would go unheard at their scale."""
 
@@ -61,19 +64,20 @@ class Reader(nn.Module):
         self.dropout = nn.Dropout(_DROPOUT)
         self.head = nn.Sequential(nn.Linear(shape.state, shape.state), nn.ReLU(), nn.Linear(shape.state, 1))
 
-    def credit(self, sentences: Tensor) -> Tensor:
-        """The estimate after each sentence: [B, S, D] to [B, S]."""
-        content, amount = self.dropout(sentences[..., :-1]), sentences[..., -1:]
+    def credit(self, sentences: Tensor, centres: Tensor) -> Tensor:
+        """The estimate after each sentence: [B, S, D] and [B, 1, D] to [B, S]."""
+        content, amount = self.dropout((sentences - _SHARED * centres)[..., :-1]), sentences[..., -1:]
         states = torch.cat([_CONTENT_SCALE * content, _AMOUNT_SCALE * amount], dim=-1).transpose(0, 1)
         for layer in self.layers:
             states = layer.states(states)  # type: ignore[operator]
         return torch.sigmoid(self.head(self.dropout(states.transpose(0, 1))))[..., 0]
 
-    def forward(self, sentences: Tensor) -> Tensor:
-        """[B, S, D] to [B, D]: the sentences' joint meaning and wording, and then the credit."""
+    def forward(self, inputs: Tensor) -> Tensor:
+        """[B, 1 + S, D] to [B, D]: the sentences' joint meaning and wording, and then the credit."""
+        centres, sentences = inputs[:, :1], inputs[:, 1:]
         halves = (sentences[..., :-1] * sentences[..., -1:]).sum(1).unflatten(1, (2, self.width))
         joint = functional.layer_norm(halves, [self.width]).flatten(1)
-        return torch.cat([joint, self.credit(sentences)[:, -1:]], dim=1)
+        return torch.cat([joint, self.credit(sentences, centres)[:, -1:]], dim=1)
 
 
 class Regression(nn.Module):
