@@ -27,6 +27,9 @@ from grader.training.references import pick_for_all
 _CROSS_FITTED_ANSWERS = 800
 """Each fold trains anew, so there are about as many folds as this is times the number of grades."""
 
+_CONTRASTIVE_WITH_MANY_GRADES = 0.01
+"""Many grades say more about a score than its few references do."""
+
 _BRIEFLY = Schedule(epochs=2, encoder_rate=1.5e-4)
 _BRIEF_BATCH = 16
 _FIXED_NETWORK = Prior(vector=1, wording=0.5, trust_in_graph=1)
@@ -71,6 +74,7 @@ def fine_tune(
     if preset.cut_to:
         prune(model, tokens, *preset.cut_to)
     task = FineTuning(model, complete, training, seed, batch=preset.batch, wary=True)
+    task.contrastive_weight = _CONTRASTIVE_WITH_MANY_GRADES
 
     def best_blend() -> tuple[float, float]:
         """The least validation loss, and the weight of the n-grams that gives it."""
