@@ -35,6 +35,11 @@ def find_copies(question: Question, texts: Sequence[str], similarity: Floats) ->
     apart = abs(np.subtract.outer(list(map(len, answers)), list(map(len, plains))))
     alike = similarity[: len(answers)] > _LEAST_SIMILARITY
     near = (apart == 0) | (alike & (apart <= _MOST_CHARACTERS_APART))
+    # A typo brings in at most one letter. That rules out nearly every pair before its words are compared.
+    letters = _letter_counts([text * kept for text, kept in zip(answers, near.any(1).tolist(), strict=True)])
+    for place, own in enumerate(_letter_counts(plains)):
+        rows = np.flatnonzero(near[:, place])
+        near[rows, place] = (letters[rows] - own).clip(min=0).sum(1) <= _most_slips(_terms(plains[place]))
     known = {term for text in (plain(question.question), *plains) for term in _terms(text)}
     for row in np.flatnonzero(near.any(1)).tolist():
         candidates = np.flatnonzero(near[row]).tolist()
@@ -48,6 +53,17 @@ def find_copies(question: Question, texts: Sequence[str], similarity: Floats) ->
         if len({references[i].score for i in found}) == 1:
             copied[row], exact[row] = found[0], bool(same)
     return copied, exact
+
+
+def _letter_counts(texts: list[str]) -> Ints:
+    """[N, 26], for a to z."""
+    codes = np.frombuffer("".join(texts).encode("ascii", "replace"), np.uint8) - np.uint8(ord("a"))
+    starts = np.repeat(26 * np.arange(len(texts)), list(map(len, texts)))
+    return np.bincount((starts + codes)[codes < 26], minlength=26 * len(texts)).reshape(-1, 26)
+
+
+def _most_slips(meant: list[str]) -> int:
+    return 2 + len(meant) // 10
 
 
 @lru_cache(maxsize=4096)
@@ -74,7 +90,7 @@ def _slips(written: list[str], meant: list[str], known: set[str]) -> float:
             if word in known or not _is_typo(word, expected):
                 return np.inf
             slips += 1
-    return slips if slips <= 2 + len(meant) // 10 else np.inf
+    return slips if slips <= _most_slips(meant) else np.inf
 
 
 def _is_typo(word: str, meant: str) -> bool:
