@@ -28,7 +28,7 @@ from grader.training.pruning import prune
 from grader.training.starting_point import starting_point
 
 SPLITS = ("test", "validation")
-LAYERS, UNITS = 2, 768
+LAYERS, UNITS = (0, 1), 768
 
 
 @dataclass(frozen=True)

@@ -117,7 +117,7 @@ def test_fine_tuning_is_seeded(tiny_model):
 def test_the_default_preset_cuts_the_starter_down(tmp_path):
     result = grader.train(invented_grades(150), QUESTIONS, tmp_path, epochs=3)
     encoder = result.bundle.manifest["network"]["encoder"]
-    assert (encoder["layers"], encoder["inner"]) == PRESETS["default"].cut_to
+    assert (encoder["layers"], encoder["inner"]) == (3, 768)
     assert result.accuracy > 0.8
 
 
@@ -125,7 +125,7 @@ def test_the_kept_units_stand_in_for_those_that_are_cut():
     model = starting_point().model
     tokens = model.vocabulary.tokenise(invented_grades(60)["response"].to_pylist())
     whole = model.encode(tokens)[:, :384]
-    prune(model, tokens, layers=6, inner=768)
+    prune(model, tokens, layers=range(6), inner=768)
     assert model.encoder.layers[0].up.out_features == 768
     assert (whole * model.encode(tokens)[:, :384]).mean() > 0.97
 

@@ -7,7 +7,7 @@ from grader.errors import GraderError
 
 @dataclass(frozen=True)
 class Preset:
-    cut_to: tuple[int, int] | None
+    cut_to: tuple[tuple[int, ...], int] | None
     """The layers, and the feed-forward units in each, that are kept of the starter's encoder."""
     encoder_rate: float
     batch: int = 32
@@ -18,7 +18,7 @@ class Preset:
 
 
 PRESETS = {
-    "default": Preset(cut_to=(3, 768), encoder_rate=2e-4),
+    "default": Preset(cut_to=((0, 3, 5), 768), encoder_rate=2e-4),
     "accurate": Preset(cut_to=None, encoder_rate=1.2e-4),
 }
 

@@ -1,5 +1,6 @@
 """A smaller, faster encoder cut from a larger one."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,11 +16,11 @@ _RIDGE = 0.01
 
 
 @torch.no_grad()
-def prune(model: Model, tokens: Tokens, layers: int, inner: int) -> None:
-    """Keep the encoder's first `layers`, and in each the `inner` feed-forward units that these texts use."""
+def prune(model: Model, tokens: Tokens, layers: Sequence[int], inner: int) -> None:
+    """Keep these `layers` of the encoder, and in each the `inner` feed-forward units that these texts use."""
     shape = model.encoder.shape
-    shape = replace(shape, layers=min(layers, shape.layers), inner=min(inner, shape.inner))
-    model.encoder.layers = model.encoder.layers[: shape.layers]
+    shape = replace(shape, layers=len(layers), inner=min(inner, shape.inner))
+    model.encoder.layers = nn.ModuleList(model.encoder.layers[number] for number in layers)
     weights = model.encoder.state_dict()
     for number, units in enumerate(_activity(model, tokens)):
         up, down = f"layers.{number}.up.", f"layers.{number}.down."
