@@ -12,26 +12,38 @@ from workloads import print_table, trained
 import grader
 from grader.tricks import keywords_of, misspelt, words_of
 
-STARTER_AGREEMENT = 0.6
-"""At 0.9 the starter gives no `auto` at all, which would pass without a test."""
+CASES = [
+    ("istudio", True, 0.9),
+    ("asap-sas", True, 0.9),
+    ("saf", True, 0.9),
+    ("saf", True, 0.8),
+    ("istudio", False, 0.9),
+    ("istudio", False, 0.6),
+]
+"""A set, whether the model is trained on it, and the agreement. With no `auto` at all, no trick can fail."""
+
+
+def scorer_for(data: Path, work: Path, name: str, course: bool, agreement: float = 0.9) -> grader.Scorer:
+    model = trained(data, name, work) if course else None
+    return grader.Scorer(model, data / name / "questions.yaml", agreement=agreement)
 
 
 def tricks(data: Path, work: Path) -> None:
-    scorers = {name: grader.Scorer(trained(data, name, work)) for name in ("istudio", "saf", "asap-sas")}
-    tests = {name: data / name / "test.csv" for name in scorers}
-    for agreement in (0.9, STARTER_AGREEMENT):
-        name = f"The starter at {agreement}"
-        scorers[name] = grader.Scorer(None, data / "istudio" / "questions.yaml", agreement=agreement)
-        tests[name] = tests["istudio"]
-    found = [grader.evaluate(tests[name], scorers[name], robustness=True).robustness for name in scorers]
+    evaluations = [
+        grader.evaluate(data / case[0] / "test.csv", scorer_for(data, work, *case), robustness=True)
+        for case in CASES
+    ]
+    found = [one.robustness for one in evaluations]
     kinds = [one.tricks | {"wrong, as written": one.unpadded} for one in found]
     rows = [[kind, *(f"{k[kind].auto:.1%} ({k[kind].credited:.0%})" for k in kinds)] for kind in kinds[0]]
     for kind in found[0].honest:
         shares = (one.honest.get(kind) for one in found)
         rows.append(
-            [f"Real answers suspected: {kind}", *(f"{s.suspected:.1%} of {s.answers}" for s in shares)]
+            [f"Real answers suspected: {kind}", *(s and f"{s.suspected:.1%} of {s.answers}" for s in shares)]
         )
-    print_table(["Credit as `auto` (any credit)", *scorers], rows)
+    rows.append(["Real answers that are `auto`", *(f"{one.overall.auto_share:.0%}" for one in evaluations)])
+    names = (f"{name if course else 'The starter'} at {agreement}" for name, course, agreement in CASES)
+    print_table(["Credit as `auto` (any credit)", *names], rows)
 
 
 def without_a_word(text: str, rng: random.Random) -> str:
@@ -51,7 +63,7 @@ def copies(data: Path, work: Path) -> None:
     }
     rows = []
     for name, course in (("istudio", True), ("istudio", False), ("beetle", True), ("beetle", False)):
-        scorer = grader.Scorer(trained(data, name, work) if course else None, data / name / "questions.yaml")
+        scorer = scorer_for(data, work, name, course)
         pairs = [(q, r) for q in scorer.questions.values() for r in q.references] * 5
         rows.append([name if course else f"{name}, the starter"])
         for change in changes.values():
@@ -71,8 +83,8 @@ def copies(data: Path, work: Path) -> None:
 def matches(data: Path, work: Path) -> None:
     """Every such answer is correct. With that given, only the choice among the references is measured."""
     rows = []
-    for label, model in (("Trained on beetle", trained(data, "beetle", work)), ("The starter", None)):
-        scorer = grader.Scorer(model, data / "beetle" / "questions.yaml")
+    for label, course in (("Trained on beetle", True), ("The starter", False)):
+        scorer = scorer_for(data, work, "beetle", course)
         rows.append([label])
         for split in ("test", "unseen-questions"):
             table = grader.read_responses(data / "beetle" / f"{split}.csv")
