@@ -87,8 +87,8 @@ def regress(
             progress(stage, (epoch + 1) / epochs)
         reader.eval()
         return {
-            questions[key].fingerprint: _as_head(questions[key], *line, encoded.shape[1])
-            for key, line in zip(keys, lines.tolist(), strict=True)
+            questions[key].fingerprint: _as_head(questions[key], slope, shift, encoded.shape[1])
+            for key, (slope, shift) in zip(keys, lines.tolist(), strict=True)
         }
 
     unseen = np.zeros((len(training), max(len(question.scores) for question in questions.values())))
