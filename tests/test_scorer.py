@@ -57,7 +57,9 @@ def test_equal_answers_are_encoded_once_and_keep_their_own_grades(tiny_model):
     alone = grade(grader.Scorer(tiny_model, device="cpu"), *rows)
     grade(scorer, *((question, "Warm up.") for question in QUESTIONS))
     encoded, encode = [], scorer.predictor.network.encode
-    scorer.predictor.network.encode = lambda tokens, *rest: encoded.append(len(tokens)) or encode(tokens, *rest)
+    scorer.predictor.network.encode = lambda tokens, *rest: (
+        encoded.append(len(tokens)) or encode(tokens, *rest)
+    )
     scorer.chunk_rows = 25
     assert grade(scorer, *rows, *rows[::-1], *rows) == alone + alone[::-1] + alone
     # Two chunks run at once, so an answer that both bring may be computed by each.
