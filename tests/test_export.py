@@ -12,7 +12,7 @@ from conftest import EXAMPLES, invented_grades, make_encoder, run_grader
 
 import grader
 from grader.bundle import ENCODERS, RELATION, open_bundle
-from grader.export.quantisation import restored_weights, stored_weights
+from grader.export.quantisation import _round_rows, restored_weights, stored_weights
 from grader.export.verification import verify
 from grader.runtime import Graphs
 from grader.training.checkpoint import load_checkpoint, save_checkpoint
@@ -120,3 +120,17 @@ def test_weights_restored_from_int8_round_to_the_same_int8(tiny_model):
 def test_export_does_not_overwrite_a_checkpoint(target, tiny_model):
     with pytest.raises(grader.GraderError, match="holds a checkpoint"):
         grader.export_bundle(tiny_model / "checkpoint", tiny_model / target)
+
+
+@pytest.mark.parametrize("steps", [0.05, 0.2, 0.4])
+def test_tuning_by_less_than_an_int8_step_survives_rounding(steps):
+    def restored(matrix):
+        rounded, scales = _round_rows(matrix)
+        return rounded * scales[:, None]
+
+    random = torch.Generator().manual_seed(0)
+    start = restored(torch.randn(384, 384, generator=random))
+    assert restored(start).equal(start)
+    tuning = steps * start.abs().amax(1, keepdim=True) / 127 * torch.randn(384, 384, generator=random)
+    kept = ((restored(start + tuning) - start) * tuning).sum() / tuning.square().sum()
+    assert kept == pytest.approx(1, abs=0.05)
