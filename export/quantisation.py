@@ -20,9 +20,6 @@ SCALE = "_scale"
 
 _SMOOTHING = 0.75
 _MEASURED_TEXTS = 1500
-_NEAR_THE_GRID = 0.02, 0.9999
-"""Of the mean cosine of the weights' places between grid points, which is 1 on the grid and 0 at random."""
-
 _WIDER_GRID = 1.03
 
 
@@ -60,10 +57,15 @@ def input_grid(input_range: Tensor) -> tuple[float, int]:
     return scale, round(-low / scale)
 
 
+def _just_off_the_grid(steps: Tensor) -> bool:
+    """The mean cosine is 1 for whole numbers, and within a few standard errors of 0 for arbitrary ones."""
+    return max(0.02, 4 / steps.numel() ** 0.5) < float((2 * torch.pi * steps).cos().mean()) < 0.9999
+
+
 def _round_rows(matrix: Tensor) -> tuple[Tensor, Tensor]:
     # Scales are held to bf16's precision, so that rounding weights that were restored changes nothing.
     scales = (matrix.abs().amax(1).clamp(min=1e-12) / 127).bfloat16().float()
-    if _NEAR_THE_GRID[0] < (2 * torch.pi * matrix / scales[:, None]).cos().mean() < _NEAR_THE_GRID[1]:
+    if _just_off_the_grid(matrix / scales[:, None]):
         # Restored weights that were tuned by less than a step would be rounded back, and the tuning lost.
         scales = (_WIDER_GRID * scales).bfloat16().float()
     return (matrix / scales[:, None]).round().clamp(-127, 127).to(torch.int8), scales

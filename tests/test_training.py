@@ -104,7 +104,7 @@ def test_fine_tuning_is_seeded(tiny_model):
             BARE,
             graded[np.arange(45)],
             graded[np.arange(45, 60)],
-            preset=PRESETS["default"],
+            preset=PRESETS["accurate"],
             epochs=1,
             seed=seed,
             progress=print,
