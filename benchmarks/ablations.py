@@ -64,9 +64,10 @@ def accuracies(variant: Variant, folder: Path, epochs: int, seed: int) -> list[f
     model = starting_point(ENCODER).model
     prune(model, model.vocabulary.tokenise(list(training.texts)), LAYERS, UNITS)
     model.graph = variant.graph(model.encoder.shape.width)
-    task = FineTuning(model, bank, training, seed, batch=32, wary=False)
+    task = FineTuning(
+        model, bank, training, seed, batch=32, wary=False, contrastive_weight=variant.contrastive_weight
+    )
     task.linear.requires_grad_(False)
-    task.contrastive_weight = variant.contrastive_weight
     fit(model, task, Schedule(epochs, encoder_rate=3e-4), lambda stage, share: None)
     with model.mixed_precision():
         return [float((Predictor(model, bank, {}).logits(s).argmax(1) == s.levels).mean()) for s in splits]

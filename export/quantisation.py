@@ -7,7 +7,6 @@ weights growing to match (SmoothQuant, Xiao et al. 2023).
 
 from collections.abc import Mapping
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -37,11 +36,8 @@ def measure_ranges(model: Model, tokens: Tokens) -> None:
     layers = [layer for layer in model.modules() if isinstance(layer, Dense)]
     for layer in layers if len(tokens) >= _MEASURED_TEXTS else ():
         layer.input_range.zero_()
-    hooks = [layer.register_forward_pre_hook(widen) for layer in layers]
     with model.mixed_precision():
-        model.encode_whole(tokens.take(np.random.default_rng(0).permutation(len(tokens))[:_MEASURED_TEXTS]))
-    for hook in hooks:
-        hook.remove()
+        model.watch(layers, widen, tokens, _MEASURED_TEXTS)
 
 
 def shrinkage(input_range: Tensor) -> Tensor:

@@ -37,7 +37,15 @@ class FineTuning:
     """
 
     def __init__(
-        self, model: Model, questions: QuestionBank, training: Graded, seed: int, *, batch: int, wary: bool
+        self,
+        model: Model,
+        questions: QuestionBank,
+        training: Graded,
+        seed: int,
+        *,
+        batch: int,
+        wary: bool,
+        contrastive_weight: float = CONTRASTIVE_WEIGHT,
     ) -> None:
         self.model = model
         self.random = np.random.default_rng(seed)
@@ -46,10 +54,14 @@ class FineTuning:
         self.batch = batch
         self.wary = wary
         self.strangers = wary and off_topic_is_lowest(questions, training)
-        self.contrastive_weight = CONTRASTIVE_WEIGHT
-        self.places = numbers = {key: number for number, key in enumerate(training.by_question())}
-        self.questions = [questions[question_id] for question_id in numbers]
-        shape = len(numbers), max(len(q.scores) for q in self.questions), 2 * model.encoder.shape.width + 2
+        self.contrastive_weight = contrastive_weight
+        self.places = {key: number for number, key in enumerate(training.by_question())}
+        self.questions = [questions[question_id] for question_id in self.places]
+        shape = (
+            len(self.places),
+            max(len(q.scores) for q in self.questions),
+            2 * model.encoder.shape.width + 2,
+        )
         self.linear = nn.Parameter(torch.zeros(shape, device=model.device))
         # The questions' texts are encoded without gradients, and seldom enough to cost little.
         texts = sum(2 + len(question.references) for question in self.questions)

@@ -73,8 +73,15 @@ def fine_tune(
 
     if preset.cut_to:
         prune(model, tokens, *preset.cut_to)
-    task = FineTuning(model, complete, training, seed, batch=preset.batch, wary=True)
-    task.contrastive_weight = _CONTRASTIVE_WITH_MANY_GRADES
+    task = FineTuning(
+        model,
+        complete,
+        training,
+        seed,
+        batch=preset.batch,
+        wary=True,
+        contrastive_weight=_CONTRASTIVE_WITH_MANY_GRADES,
+    )
 
     def best_blend() -> tuple[float, float]:
         """The least validation loss, and the weight of the n-grams that gives it."""

@@ -1,6 +1,6 @@
 """The whole torch model, behind the interface that the exported graphs also have."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import asdict
 from typing import Any
@@ -57,6 +57,15 @@ class Model(nn.Module):
         self, tokens: Tokens, done: Callable[[Ints], None] | None = None, centres: Floats | None = None
     ) -> Floats:
         return self.encode_whole(tokens)
+
+    def watch(
+        self, layers: Iterable[nn.Module], hook: Callable[..., None], tokens: Tokens, count: int
+    ) -> None:
+        """Encode a fixed sample of `count` texts, and show `hook` each of these layers with its inputs."""
+        handles = [layer.register_forward_pre_hook(hook) for layer in layers]
+        self.encode_whole(tokens.take(np.random.default_rng(0).permutation(len(tokens))[:count]))
+        for handle in handles:
+            handle.remove()
 
     def encode_texts(self, texts: list[str]) -> Floats:
         return self.encode(self.vocabulary.tokenise(texts))

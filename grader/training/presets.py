@@ -1,6 +1,6 @@
 """The two trade-offs between speed and accuracy that full fine-tuning offers."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from grader.errors import GraderError
 
@@ -27,4 +27,4 @@ def find_preset(name: str, *, own_encoder: bool) -> Preset:
     """An encoder that the user names is never cut."""
     if name not in PRESETS:
         raise GraderError(f"There is no preset '{name}'. Choose one of: {', '.join(PRESETS)}.")
-    return replace(PRESETS["accurate"], cut_to=None) if own_encoder else PRESETS[name]
+    return PRESETS["accurate" if own_encoder else name]

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -37,13 +36,9 @@ def _activity(model: Model, tokens: Tokens) -> list[Tensor]:
     seen: dict[nn.Module, list[Tensor]] = {
         layer: [] for name, layer in model.encoder.named_modules() if name.endswith(".down")
     }
-    hooks = [
-        layer.register_forward_pre_hook(lambda layer, inputs: seen[layer].append(inputs[0].flatten(0, -2)))
-        for layer in seen
-    ]
-    model.encode(tokens.take(np.random.default_rng(0).permutation(len(tokens))[:_MEASURED_TEXTS]))
-    for hook in hooks:
-        hook.remove()
+    model.watch(
+        seen, lambda layer, inputs: seen[layer].append(inputs[0].flatten(0, -2)), tokens, _MEASURED_TEXTS
+    )
     return [torch.cat(parts) for parts in seen.values()]
 
 
