@@ -18,10 +18,10 @@ from baselines import GAT, SFRN, Plain, Published, ngram_regression
 from workloads import print_table
 
 import grader
-from grader.graded_files import read_graded
+from grader.inference.prediction import Predictor
 from grader.models.recipe import ENCODER
-from grader.prediction import Predictor
-from grader.training.asrrn import AsRRN, GraphShape
+from grader.networks.asrrn import AsRRN, GraphShape
+from grader.responses.sources import read_labelled
 from grader.training.fine_tuning import FineTuning
 from grader.training.loop import Schedule, fit
 from grader.training.pruning import prune
@@ -59,10 +59,10 @@ def accuracies(variant: Variant, folder: Path, epochs: int, seed: int) -> list[f
         by_score = ([r for r in question.references if r.score == score] for score in question.scores)
         kept = tuple(r for same in by_score for r in same[: variant.references_per_score])
         bank[key] = replace(question, references=kept)
-    training, *splits = (read_graded([folder / f"{name}.csv"], bank)[0] for name in ("train", *SPLITS))
+    training, *splits = (read_labelled([folder / f"{name}.csv"], bank)[0] for name in ("train", *SPLITS))
     torch.manual_seed(seed)
     model = starting_point(ENCODER).model
-    prune(model, model.vocabulary.tokenise(list(training.texts)), LAYERS, UNITS)
+    prune(model, model.tokenizer.tokenise(list(training.texts)), LAYERS, UNITS)
     model.graph = variant.graph(model.encoder.shape.width)
     task = FineTuning(
         model, bank, training, seed, batch=32, wary=False, contrastive_weight=variant.contrastive_weight
@@ -70,7 +70,7 @@ def accuracies(variant: Variant, folder: Path, epochs: int, seed: int) -> list[f
     task.linear.requires_grad_(False)
     fit(model, task, Schedule(epochs, encoder_rate=3e-4), lambda stage, share: None)
     with model.mixed_precision():
-        return [float((Predictor(model, bank, {}).logits(s).argmax(1) == s.levels).mean()) for s in splits]
+        return [float((Predictor(model, bank, {}).logits(s).argmax(1) == s.labels).mean()) for s in splits]
 
 
 def main(data: Path, work: Path, seeds: list[int] = [0, 1], epochs: int = 2) -> None:  # noqa: B006

@@ -17,8 +17,8 @@ from onnx import TensorProto, helper, numpy_helper
 from workloads import course_model, distinct_answers, print_table, write_csv
 
 import grader
-from grader import runtime
-from grader.bundle import open_bundle
+from grader.inference import runtime
+from grader.inference.bundle import open_bundle
 
 ort = runtime.ort
 
@@ -107,8 +107,8 @@ def main(data: Path, work: Path, rows: int = 4000, pipeline_rows: int = 100_000)
 
     bundle = open_bundle(model)
     shape = bundle.manifest["network"]["encoder"]
-    tokens = bundle.vocabulary.framed_lengths(
-        bundle.vocabulary.tokenise(answers["response"].to_pylist()[:rows])
+    tokens = bundle.tokenizer.input_lengths(
+        bundle.tokenizer.tokenise(answers["response"].to_pylist()[:rows])
     ).sum()
     layer, keys_and_values = (
         shape["width"] * (4 * shape["width"] + 2 * shape["inner"]),

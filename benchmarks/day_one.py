@@ -19,9 +19,9 @@ from workloads import print_table
 
 import grader
 from grader.models.recipe import ENCODER
-from grader.training.asrrn import GraphShape
-from grader.training.model import GraphModel
-from grader.training.pretrained import load_pretrained
+from grader.networks.asrrn import GraphShape
+from grader.networks.model import GraphModel
+from grader.networks.pretrained import load_pretrained
 
 
 def scored(test: pa.Table, scorer: grader.Scorer) -> pa.Table:
@@ -65,10 +65,10 @@ def setfit_style(graded: pa.Table, test: pa.Table, seed: int) -> float:
     """
     torch.manual_seed(seed)
     random = np.random.default_rng(seed)
-    encoder, vocabulary, _, _ = load_pretrained(ENCODER)
-    model, width = GraphModel(encoder, GraphShape(), vocabulary.json), encoder.shape.width
+    encoder, tokenizer, _, _ = load_pretrained(ENCODER)
+    model, width = GraphModel(encoder, GraphShape(), tokenizer.json), encoder.shape.width
     tokens, scores = (
-        vocabulary.tokenise(graded["response"].to_pylist()),
+        tokenizer.tokenise(graded["response"].to_pylist()),
         torch.tensor(graded["human_score"].to_pylist()),
     )
     ids = np.array(graded["question_id"].to_pylist())

@@ -10,7 +10,7 @@ import typer
 from workloads import GRADER, course_model, distinct_answers, print_table, run
 
 import grader
-from grader.responses import write_table
+from grader.responses.reading import write_table
 
 QUESTIONS = 10
 CASES = {"Plain CSV": "long.csv", "Wide CSV": "wide.csv", "Wide xlsx, in and out": "wide.xlsx"}

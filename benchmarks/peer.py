@@ -90,11 +90,11 @@ def score(work: str, backend: str, device: str, source: str, batch: str, output:
         vectors = model.encode(texts, batch_size=int(batch))
     # The head's weights do not affect its speed.
     odds = np.exp(vectors @ np.random.default_rng(0).normal(size=(vectors.shape[1], 3)).astype(np.float32))
-    chances = odds / odds.sum(1, keepdims=True)
+    probs = odds / odds.sum(1, keepdims=True)
     with Path(output).open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow([*rows[0], "score", "confidence"])
-        for row, level, chance in zip(rows, chances.argmax(1).tolist(), chances.max(1).tolist(), strict=True):
+        for row, level, chance in zip(rows, probs.argmax(1).tolist(), probs.max(1).tolist(), strict=True):
             writer.writerow([*row.values(), level, round(chance, 4)])
 
 

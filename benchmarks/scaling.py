@@ -10,7 +10,7 @@ import typer
 from workloads import GRADER, Run, course_model, distinct_answers, print_table, run, write_csv
 
 import grader
-from grader.question_file import dump_questions
+from grader.questions.question_file import dump_questions
 
 API = """
 import sys, grader, pyarrow.csv

@@ -10,7 +10,7 @@ import typer
 from workloads import print_table, trained
 
 import grader
-from grader.tricks import keywords_of, misspelt, words_of
+from grader.evaluation.tricks import keywords_of, misspelt, words_of
 
 CASES = [
     ("istudio", True, 0.9),

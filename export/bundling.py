@@ -6,7 +6,13 @@ from pathlib import Path
 import numpy as np
 import safetensors.torch
 
-from grader.bundle import (
+from grader.arrays import Floats
+from grader.errors import GraderError
+from grader.export.card import model_card
+from grader.export.lowering import lower_encoder, saturation_probe
+from grader.export.tracing import trace_encoder, trace_reader, trace_relation
+from grader.export.verification import verify
+from grader.inference.bundle import (
     CARD,
     ENCODERS,
     PROBE,
@@ -18,22 +24,16 @@ from grader.bundle import (
     evidence_key,
     open_bundle,
 )
-from grader.calibration import Calibration, Evidence, fit_temperature, probabilities
-from grader.errors import GraderError
-from grader.export.card import model_card
-from grader.export.lowering import lower_encoder, saturation_probe
-from grader.export.quantisation import stored_weights
-from grader.export.tracing import trace_encoder, trace_reader, trace_relation
-from grader.export.verification import verify
-from grader.graded import Graded
-from grader.legibility import token_kinds
-from grader.manifest import replacing, write_manifest
-from grader.prediction import Network, Predictor
-from grader.questions import digest
-from grader.runtime import Graphs
-from grader.tokens import Floats
-from grader.training.checkpoint import Checkpoint, load_checkpoint, write_shared_files, write_text
-from grader.training.model import SentenceModel
+from grader.inference.calibration import Calibration, Evidence, fit_temperature, probabilities
+from grader.inference.manifest import replacing, write_manifest
+from grader.inference.prediction import Network, Predictor
+from grader.inference.runtime import Graphs
+from grader.networks.checkpoint import Checkpoint, load_checkpoint, write_shared_files, write_text
+from grader.networks.model import SentenceModel
+from grader.networks.quantisation import stored_weights
+from grader.responses.labelled import LabelledAnswers
+from grader.scoring.legibility import token_kinds
+from grader.text import digest
 
 PRECISIONS = {"int8": {"cpu": "int8", "cuda": "fp16"}, "fp32": {"cpu": "fp32", "cuda": "fp32"}}
 """For each precision of the stored weights, the one that each device computes in."""
@@ -72,17 +72,17 @@ def write_bundle(checkpoint: Checkpoint, folder: Path, precision: str) -> Floats
     if isinstance(model, SentenceModel):
         (folder / READER).write_bytes(trace_reader(model).SerializeToString())
     (folder / PROBE).write_bytes(saturation_probe().SerializeToString())
-    np.save(folder / TOKEN_KINDS, token_kinds(model.vocabulary))
+    np.save(folder / TOKEN_KINDS, token_kinds(model.tokenizer))
 
     def predictor(network: Network) -> Predictor:
-        return Predictor(network, {**checkpoint.questions, **checkpoint.trial_questions}, checkpoint.learnt)
+        return Predictor(network, {**checkpoint.questions, **checkpoint.trial_questions}, checkpoint.heads)
 
     # Both graphs run on the CPU here, so that every machine checks and calibrates in the same way.
-    cpu, cuda = (predictor(Graphs(folder, model.vocabulary, d)) for d in ENCODERS)
+    cpu, cuda = (predictor(Graphs(folder, model.tokenizer, d)) for d in ENCODERS)
     logits = cpu.logits(held_out)
     held_out_logits = logits + checkpoint.corrections
-    trained = np.array([question_id in cpu.learnt for question_id in held_out.question_ids])
-    keys = {q.id: evidence_key(q) if q.id in cpu.learnt else digest(q.question) for q in cpu.questions}
+    trained = np.array([question_id in cpu.heads for question_id in held_out.question_ids])
+    keys = {q.id: evidence_key(q) if q.id in cpu.heads else digest(q.question) for q in cpu.questions}
     known = _calibrate(held_out[trained], held_out_logits[trained], keys) or Calibration(1, {})
     new = checkpoint.new_questions
     if checkpoint.trial_questions:
@@ -107,13 +107,13 @@ def write_bundle(checkpoint: Checkpoint, folder: Path, precision: str) -> Floats
     return held_out_logits
 
 
-def _calibrate(held_out: Graded, logits: Floats, keys: dict[str, str]) -> Calibration | None:
+def _calibrate(held_out: LabelledAnswers, logits: Floats, keys: dict[str, str]) -> Calibration | None:
     """`keys` says, for each question's id, what its evidence is filed under."""
     if not len(held_out):
         return None
-    temperature = fit_temperature(logits, held_out.levels)
+    temperature = fit_temperature(logits, held_out.labels)
     confidence = probabilities(logits, temperature).max(1).round(4)
-    right = logits.argmax(1) == held_out.levels
+    right = logits.argmax(1) == held_out.labels
     filed = replace(held_out, question_ids=np.array([keys[q] for q in held_out.question_ids], object))
     evidence = {
         key: Evidence(*(sorted(confidence[rows[right[rows] == agreed]].tolist()) for agreed in (True, False)))

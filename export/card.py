@@ -1,7 +1,7 @@
 """The model card: what a bundle is, what it learnt from and how far it can be trusted."""
 
-from grader.bundle import Bundle
-from grader.calibration import Calibration, share_to_read
+from grader.inference.bundle import Bundle
+from grader.inference.calibration import Calibration, share_to_read
 
 
 def _held_out(calibration: Calibration) -> str:
@@ -29,7 +29,7 @@ def model_card(bundle: Bundle) -> str:
         f"- Training: {origin['method']}, from {origin['answers']:,} graded answers to "
         f"{origin['questions']:,} questions, seed {origin['seed']}.",
         f"- Runs in {precision['cpu']} on CPU and {precision['cuda']} on CUDA.",
-        f"- On the questions that it knows: {_held_out(bundle.known) if bundle.learnt else 'it has none'}.",
+        f"- On the questions that it knows: {_held_out(bundle.known) if bundle.heads else 'it has none'}.",
         f"- On new questions: {'it grades none' if bundle.by_sentence else _held_out(bundle.new)}.",
     ]
     if bundle.known.evidence:

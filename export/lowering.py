@@ -10,10 +10,10 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor
 
-from grader.bundle import WEIGHTS
-from grader.export.quantisation import SCALE, input_grid, shrinkage
 from grader.export.tracing import OPSET
-from grader.training.encoder import PLACEHOLDERS
+from grader.inference.bundle import WEIGHTS
+from grader.networks.encoder import PLACEHOLDERS
+from grader.networks.quantisation import SCALE, scale_and_zero_point, smoothing_factors
 
 _CONTRIB = "com.microsoft"
 _ATTENTION_OPSET = 23
@@ -60,9 +60,9 @@ class _Lowering:
         bias, input_range = layer + "bias", self.stored[layer + "input_range"]
         if self.quantised and not self.half:
             if x not in self._rounded:
-                scale, zero = input_grid(input_range)
+                scale, zero = scale_and_zero_point(input_range)
                 grid = self.constant(scale, np.float32), self.constant(zero, np.uint8)
-                shrunk = self.op("Mul", x, self.constant(shrinkage(input_range).numpy(), np.float32))
+                shrunk = self.op("Mul", x, self.constant(smoothing_factors(input_range).numpy(), np.float32))
                 self._rounded[x] = (self.op("QuantizeLinear", shrunk, *grid), *grid)
             rounded, step, zero_point = self._rounded[x]
             # The runtime takes its exact kernel on CPUs without VNNI only for weights with a zero point.
@@ -71,7 +71,7 @@ class _Lowering:
         if self.quantised:
             weight = self.op("Mul", self.op("Cast", weight, to=TensorProto.FLOAT), weight + SCALE)
             weight = self.op(
-                "Mul", weight, self.constant(shrinkage(input_range)[:, None].numpy(), np.float32)
+                "Mul", weight, self.constant(smoothing_factors(input_range)[:, None].numpy(), np.float32)
             )
         return self.op("Add", self.op("MatMul", x, self.working(weight)), self.working(bias))
 

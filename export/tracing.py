@@ -9,8 +9,8 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from grader.nodes import QuestionNodes
-from grader.training.model import Model, SentenceModel
+from grader.inference.nodes import QuestionNodes
+from grader.networks.model import Model, SentenceModel
 
 OPSET = 20
 """Later opsets lack CUDA kernels for some plain operators in the oldest supported runtime."""

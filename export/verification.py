@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from grader.arrays import Floats
 from grader.errors import GraderError
-from grader.tokens import Floats
 
 CLEAR_LEAD = 0.3
 """A score is clear when its probability leads the next by this much. Rounding may decide a closer call."""

@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING
 from grader.errors import GraderError, needs_extra
 
 if TYPE_CHECKING:
-    from grader.class_report import write_report
-    from grader.columns import ReadOptions
-    from grader.evaluation import evaluate
+    from grader.evaluation.job import evaluate
     from grader.export.bundling import export_bundle
-    from grader.folders import score_folder
-    from grader.platforms.gradebook import write_gradebook
-    from grader.question_draft import draft_questions
-    from grader.question_file import read_questions
-    from grader.responses import read_responses
-    from grader.sampling import sample
-    from grader.scorer import Scorer
-    from grader.scoring import score_file, score_table
+    from grader.jobs.file import score_file, score_table
+    from grader.jobs.folder import score_folder
+    from grader.jobs.question_draft import draft_questions
+    from grader.jobs.sampling import sample
+    from grader.questions.question_file import read_questions
+    from grader.reports.class_report import write_report
+    from grader.reports.gradebook import write_gradebook
+    from grader.responses.columns import ReadOptions
+    from grader.responses.reading import read_responses
+    from grader.scoring.scorer import Scorer
     from grader.training.job import train
 
 __all__ = [
@@ -40,20 +40,20 @@ __all__ = [
 
 # Each job is imported when it is first used, so that scoring never waits for torch.
 _HOMES = {
-    "ReadOptions": "columns",
-    "Scorer": "scorer",
-    "draft_questions": "question_draft",
-    "evaluate": "evaluation",
+    "ReadOptions": "responses.columns",
+    "Scorer": "scoring.scorer",
+    "draft_questions": "jobs.question_draft",
+    "evaluate": "evaluation.job",
     "export_bundle": "export.bundling",
-    "read_questions": "question_file",
-    "read_responses": "responses",
-    "sample": "sampling",
-    "score_file": "scoring",
-    "score_folder": "folders",
-    "score_table": "scoring",
+    "read_questions": "questions.question_file",
+    "read_responses": "responses.reading",
+    "sample": "jobs.sampling",
+    "score_file": "jobs.file",
+    "score_folder": "jobs.folder",
+    "score_table": "jobs.file",
     "train": "training.job",
-    "write_gradebook": "platforms.gradebook",
-    "write_report": "class_report",
+    "write_gradebook": "reports.gradebook",
+    "write_report": "reports.class_report",
 }
 
 

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from grader.graded import HELD_OUT_ONE_IN, Graded
-from grader.question_file import read_questions
-from grader.questions import Question, digest, plain
+from grader.questions.bank import Question
+from grader.questions.question_file import read_questions
+from grader.responses.labelled import HELD_OUT_ONE_IN, LabelledAnswers
+from grader.text import digest, fold_case
 
 SETS = ("beetle", "scientsbank", "saf")
 
@@ -25,9 +26,9 @@ _CREDIT = {
 @dataclass(frozen=True)
 class Corpus:
     questions: dict[str, Question]
-    training: Graded
-    held_out_rows: Graded
-    held_out_questions: Graded
+    training: LabelledAnswers
+    held_out_rows: LabelledAnswers
+    held_out_questions: LabelledAnswers
 
 
 def part_of(question_id: str, response: str) -> str:
@@ -40,17 +41,17 @@ def part_of(question_id: str, response: str) -> str:
         return "held_out_questions"
     return (
         "held_out_rows"
-        if int(digest([question_id, plain(response)]), 16) % HELD_OUT_ONE_IN == 0
+        if int(digest([question_id, fold_case(response)]), 16) % HELD_OUT_ONE_IN == 0
         else "training"
     )
 
 
-def read_split(data: Path, name: str, split: str) -> tuple[dict[str, Question], Graded]:
+def read_split(data: Path, name: str, split: str) -> tuple[dict[str, Question], LabelledAnswers]:
     """One set's questions and rows, with question ids such as 'beetle/Q1'."""
     bank = read_questions(data / name / "questions.yaml")
     with (data / name / f"{split}.csv").open(encoding="utf-8", newline="") as file:
         rows = [row for row in csv.DictReader(file) if row["response"].strip()]
-    graded = Graded.of(
+    graded = LabelledAnswers.of(
         [f"{name}/{row['question_id']}" for row in rows],
         [row["response"] for row in rows],
         [_CREDIT[row["label_5way"]] if "label_5way" in row else int(row["human_score"]) for row in rows],

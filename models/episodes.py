@@ -9,14 +9,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from grader.calibration import fitted_loss
-from grader.graded import Graded
+from grader.arrays import Flags, Floats, Ints
+from grader.inference.calibration import fitted_loss
+from grader.inference.nodes import question_nodes
 from grader.models.corpus import Corpus
-from grader.nodes import question_nodes
-from grader.questions import Question, Reference, plain
-from grader.tokens import Flags, Floats, Ints
+from grader.networks.model import Model
+from grader.questions.bank import Question, Reference
+from grader.responses.labelled import LabelledAnswers
+from grader.text import fold_case
 from grader.training.losses import objective
-from grader.training.model import Model
 
 _ANSWERS = 16
 _VIEWS = 4
@@ -33,7 +34,7 @@ _AUXILIARY = re.compile(r"\b(is|are|was|were|will|would|can|could|does|do|did|sh
 @dataclass(frozen=True)
 class Episode:
     question: Question
-    answers: Graded
+    answers: LabelledAnswers
 
 
 class Episodes:
@@ -64,18 +65,18 @@ class Episodes:
         own = [r.text for r in batch.question.references]
         own = list(random.permutation(np.array(own, object))[:_MOST_OWN_REFERENCES])
         texts = [*own, *batch.answers.texts]
-        levels = np.array([2] * len(own) + [*batch.answers.levels])
+        levels = np.array([2] * len(own) + [*batch.answers.labels])
         genuine = len(texts)
         texts += self._decoys(batch.question, prompt, np.array(texts, object)[levels == 2])
         levels = np.pad(levels, (0, len(texts) - genuine))
 
         clipped = [" ".join(text.split()[:_MOST_WORDS]) for text in (*texts, prompt)]
         with model.mixed_precision():
-            vectors = model.vectors(model.vocabulary.tokenise(clipped))
+            vectors = model.vectors(model.tokenizer.tokenise(clipped))
         candidates, question = vectors[:-1], vectors[-1:]
 
         rows = np.tile(np.arange(len(own), len(texts)), _VIEWS)
-        same = np.unique([plain(text) for text in texts], return_inverse=True)[1]
+        same = np.unique([fold_case(text) for text in texts], return_inverse=True)[1]
         usable = np.arange(len(texts)) < genuine
         merit = _merit(texts, levels, own, random)
         views = [self._view(merit, len(own), usable & (same != same[row])) for row in rows]
@@ -138,8 +139,8 @@ class Episodes:
             nodes = question_nodes([trial.question for trial in self.trials], model.encode_texts)
         return [
             (
-                model.relate(np.stack([vectors[t] for t in trial.answers.texts]), model.hold(n))[0],
-                trial.answers.levels,
+                model.relate(np.stack([vectors[t] for t in trial.answers.texts]), model.to_device(n))[0],
+                trial.answers.labels,
             )
             for trial, n in zip(self.trials, nodes, strict=True)
         ]
@@ -147,14 +148,14 @@ class Episodes:
 
 def _merit(texts: list[str], levels: Ints, own: list[str], random: np.random.Generator) -> Floats:
     """The level, plus a fraction that ranks its answers by how many of the references' words they use."""
-    expected = set(_WORD.findall(plain(" ".join(own))))
-    used = np.array([len(expected.intersection(_WORD.findall(plain(text)))) for text in texts])
+    expected = set(_WORD.findall(fold_case(" ".join(own))))
+    used = np.array([len(expected.intersection(_WORD.findall(fold_case(text)))) for text in texts])
     used = np.where(np.arange(len(texts)) < len(own), np.inf, used + random.normal(0, 1, len(texts)))
     alike = levels[:, None] == levels
     return levels + ((alike & (used[:, None] > used)).sum(1) + 0.5) / alike.sum(1)
 
 
-def trials(questions: dict[str, Question], graded: Graded) -> list[Episode]:
+def trials(questions: dict[str, Question], graded: LabelledAnswers) -> list[Episode]:
     """Each question twice: with its own references, and with three graded answers per level beside them.
 
     The two have the same text, so they count as one question in the evidence for `auto`.
@@ -163,10 +164,10 @@ def trials(questions: dict[str, Question], graded: Graded) -> list[Episode]:
     episodes = []
     for question_id, rows in graded.by_question().items():
         question, answers = questions[question_id], graded[random.permutation(rows)]
-        picked = np.concatenate([np.flatnonzero(answers.levels == level)[:3] for level in range(3)])
-        added = tuple(Reference(f"answer-{i}", float(answers.levels[i]), answers.texts[i]) for i in picked)
-        taken = {plain(reference.text) for reference in added}
-        rest = answers[np.array([plain(text) not in taken for text in answers.texts])]
+        picked = np.concatenate([np.flatnonzero(answers.labels == level)[:3] for level in range(3)])
+        added = tuple(Reference(f"answer-{i}", float(answers.labels[i]), answers.texts[i]) for i in picked)
+        taken = {fold_case(reference.text) for reference in added}
+        rest = answers[np.array([fold_case(text) not in taken for text in answers.texts])]
         enriched = replace(question, id=f"{question_id}+", references=question.references + added)
         episodes.append(Episode(question, answers))
         episodes.append(Episode(enriched, replace(rest, question_ids=rest.question_ids + "+")))

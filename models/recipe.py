@@ -10,22 +10,22 @@ import numpy as np
 import torch
 import typer
 
-from grader.bundle import starter_path
-from grader.calibration import Calibration
 from grader.cli.train import stages
 from grader.export.bundling import write_bundle
-from grader.export.quantisation import measure_ranges
-from grader.graded import Graded
-from grader.legibility import fragmentation_limit, token_kinds
-from grader.manifest import replacing
+from grader.inference.bundle import starter_path
+from grader.inference.calibration import Calibration
+from grader.inference.manifest import replacing
+from grader.inference.word_order import WordOrder
 from grader.models.corpus import Corpus, read_corpus
 from grader.models.episodes import Episodes, trials
-from grader.suspicion import WordOrder
-from grader.training.asrrn import GraphShape
-from grader.training.checkpoint import Checkpoint
+from grader.networks.asrrn import GraphShape
+from grader.networks.checkpoint import Checkpoint
+from grader.networks.model import GraphModel, Model
+from grader.networks.pretrained import load_pretrained
+from grader.networks.quantisation import calibrate_activations
+from grader.responses.labelled import LabelledAnswers
+from grader.scoring.legibility import fragmentation_limit, token_kinds
 from grader.training.loop import Schedule, fit
-from grader.training.model import GraphModel, Model
-from grader.training.pretrained import load_pretrained
 from grader.training.word_order import calibrated, fit_tables
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -54,25 +54,25 @@ The starter's weights, and weights trained from them, are under CC BY-SA 3.0
 
 def word_order(model: Model, corpus: Corpus) -> WordOrder:
     torch.manual_seed(SEED)
-    tables = fit_tables(model.encoder.words.weight, model.vocabulary, list(corpus.training.texts), SEED)
+    tables = fit_tables(model.encoder.words.weight, model.tokenizer, list(corpus.training.texts), SEED)
     unseen = corpus.held_out_questions
-    return calibrated(tables, model.vocabulary.tokenise(list(unseen.texts[unseen.levels > 0])))
+    return calibrated(tables, model.tokenizer.tokenise(list(unseen.texts[unseen.labels > 0])))
 
 
 def as_checkpoint(model: Model, corpus: Corpus, revision: str) -> Checkpoint:
-    tokens = model.vocabulary.tokenise(list(corpus.training.texts))
-    measure_ranges(model, tokens)
+    tokens = model.tokenizer.tokenise(list(corpus.training.texts))
+    calibrate_activations(model, tokens)
     episodes = trials(corpus.questions, corpus.held_out_questions)
-    held_out = sum((episode.answers for episode in episodes), Graded.of([], [], []))
+    held_out = sum((episode.answers for episode in episodes), LabelledAnswers.of([], [], []))
     return Checkpoint(
         model=model,
         questions={},
-        learnt={},
+        heads={},
         held_out=held_out,
         corrections=np.zeros((len(held_out), 3)),
         trial_questions={episode.question.id: episode.question for episode in episodes},
         new_questions=Calibration(1, {}),
-        fragmentation_limit=fragmentation_limit(tokens, token_kinds(model.vocabulary)),
+        fragmentation_limit=fragmentation_limit(tokens, token_kinds(model.tokenizer)),
         word_order=word_order(model, corpus),
         origin={
             "encoder": ENCODER,
@@ -91,8 +91,8 @@ def main(data: Path, output: Annotated[Path | None, typer.Option("--output", "-o
     corpus = read_corpus(data)
     with replacing(output or starter_path()) as folder, stages() as progress:
         torch.manual_seed(SEED)
-        encoder, vocabulary, _, revision = load_pretrained(ENCODER)
-        model = GraphModel(encoder, GraphShape(), vocabulary.json)
+        encoder, tokenizer, _, revision = load_pretrained(ENCODER)
+        model = GraphModel(encoder, GraphShape(), tokenizer.json)
         # A graph that sees what the texts are about learns how each set was graded, which misleads it in
         # a new course. The starter's sees only how they relate. Fine-tuning opens this path.
         model.graph.content.requires_grad_(False).weight.zero_()

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import grader
-from grader.graded import Graded
-from grader.prediction import Predictor
-from grader.responses import read_scored, write_table
-from grader.training.checkpoint import load_checkpoint
+from grader.inference.prediction import Predictor
+from grader.networks.checkpoint import load_checkpoint
+from grader.responses.labelled import LabelledAnswers
+from grader.responses.reading import read_scored, write_table
 
 RELEASES = sorted((Path(__file__).parent / "stored").iterdir())
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
@@ -37,7 +37,9 @@ def test_a_stored_checkpoint_gives_the_same_grades_again(release):
     checkpoint = load_checkpoint(release / "model" / "checkpoint")
     rows = [row for row in read_scored(release / "scored.csv").to_pylist() if row["status"] == "auto"]
     levels = [checkpoint.questions[row["question_id"]].scores.index(row["score"]) for row in rows]
-    graded = Graded.of([row["question_id"] for row in rows], [row["response"] for row in rows], levels)
-    logits = Predictor(checkpoint.model, checkpoint.questions, checkpoint.learnt).logits(graded)
+    graded = LabelledAnswers.of(
+        [row["question_id"] for row in rows], [row["response"] for row in rows], levels
+    )
+    logits = Predictor(checkpoint.model, checkpoint.questions, checkpoint.heads).logits(graded)
     assert len(rows) > 10
     assert logits.argmax(1).tolist() == levels

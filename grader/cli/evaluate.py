@@ -10,11 +10,11 @@ import grader
 from grader.cli import options
 from grader.cli.console import progress_bar, say
 from grader.cli.reading import with_read_options
-from grader.columns import DEFAULTS, ReadOptions
+from grader.responses.columns import DEFAULTS, ReadOptions
 
 if TYPE_CHECKING:
-    from grader.evaluation import Evaluation
-    from grader.evaluation_text import Table
+    from grader.evaluation.results import Evaluation
+    from grader.evaluation.wording import Table
 
 
 @with_read_options
@@ -35,8 +35,8 @@ def evaluate(
     columns: ReadOptions = DEFAULTS,
 ) -> None:
     """Measure how well a model agrees with people's grades."""
-    from grader.evaluation_text import basis, cautions
-    from grader.scoring import find_questions
+    from grader.evaluation.wording import basis, cautions
+    from grader.jobs.file import find_questions
     from grader.tables.formats import check_readable
 
     check_readable(graded)
@@ -66,7 +66,7 @@ def evaluate(
 
 
 def _as_text(found: "Evaluation") -> str:
-    from grader import evaluation_text as text
+    from grader.evaluation import wording as text
 
     tables = [
         text.overall_table(found),

@@ -39,7 +39,7 @@ def gradebook(
     model: options.Model = None,
 ) -> None:
     """Write each student's total in the file that a learning platform imports."""
-    from grader.platforms.gradebook import write_gradebook
+    from grader.reports.gradebook import write_gradebook
 
     book = write_gradebook(
         scored,

@@ -11,8 +11,8 @@ def info(model: options.Model = None, device: options.Device = options.DeviceCho
     """Show versions, the device that will be used and why, and the model's card."""
     from importlib.metadata import version
 
-    from grader import runtime
-    from grader.scorer import Scorer
+    from grader.inference import runtime
+    from grader.scoring.scorer import Scorer
 
     scorer = Scorer(model, device=device.value)
     bundle = scorer.bundle

@@ -21,10 +21,10 @@ def init(
     skip_question: options.SkipQuestion = None,
 ) -> None:
     """Draft a questions.yaml from an export."""
-    from grader.columns import ReadOptions
-    from grader.question_draft import draft_questions
-    from grader.question_file import read_questions
-    from grader.tables.text import brief
+    from grader.jobs.question_draft import draft_questions
+    from grader.questions.question_file import read_questions
+    from grader.responses.columns import ReadOptions
+    from grader.text import quote_name
 
     columns = ReadOptions(
         question_column, response_column, sheet=sheet, skip_questions=tuple(skip_question or ())
@@ -32,5 +32,5 @@ def init(
     path, passed_over = draft_questions(responses, output, columns=columns)
     say(f"Wrote {path} with {count(len(read_questions(path)), 'question')}.")
     if passed_over:
-        say(f"Not taken for written questions: {some([brief(name) for name in passed_over])}.")
+        say(f"Not taken for written questions: {some([quote_name(name) for name in passed_over])}.")
     say("Check each question's scale and add a model answer or a few. Then run 'grader score'.")

@@ -23,6 +23,10 @@ Questions = Annotated[
     Path | None,
     Option("--questions", metavar="FILE", help="Else questions.yaml beside the input, else the model's own."),
 ]
+Grades = Annotated[
+    Path | None,
+    Option("--grades", metavar="FILE", help="The store of grades. Else grades.sqlite by the scored file."),
+]
 Device = Annotated[DeviceChoice, Option("--device", help="auto takes CUDA where it works, else the CPU.")]
 Agreement = Annotated[
     float,

@@ -6,7 +6,7 @@ from inspect import Parameter, signature
 from typing import Any
 
 from grader.cli import options
-from grader.columns import DEFAULTS, ReadOptions
+from grader.responses.columns import DEFAULTS, ReadOptions
 
 _OPTIONS = {
     "question_column": options.QuestionColumn,

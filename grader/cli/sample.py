@@ -10,7 +10,7 @@ from grader.cli import options
 from grader.cli.console import count, say
 from grader.cli.reading import with_read_options
 from grader.cli.train import Seed
-from grader.columns import DEFAULTS, ReadOptions
+from grader.responses.columns import DEFAULTS, ReadOptions
 
 
 @with_read_options
@@ -27,13 +27,13 @@ def sample(
     columns: ReadOptions = DEFAULTS,
 ) -> None:
     """Pick the answers that are most worth grading by hand."""
-    from grader.responses import write_table
-    from grader.sampled_grades import note_sample
-    from grader.sampling import check_holds_no_grades
-    from grader.scoring import find_questions
-    from grader.tables.atomic import protect
+    from grader.files import refuse_overwrite
+    from grader.grades.sampled_grades import note_sample
+    from grader.jobs.file import find_questions
+    from grader.jobs.sampling import check_holds_no_grades
+    from grader.responses.reading import write_table
 
-    protect(output, [responses, questions])
+    refuse_overwrite(output, [responses, questions])
     check_holds_no_grades(output)
     scorer = grader.Scorer(model, find_questions(questions, responses.parent), device=device.value)
     picked = grader.sample(responses, scorer, number, seed=seed, columns=columns)

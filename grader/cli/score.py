@@ -10,11 +10,11 @@ from typer import Argument, Option
 from grader.cli import options
 from grader.cli.console import count, progress_bar, say, some
 from grader.cli.reading import with_read_options
-from grader.columns import DEFAULTS, ReadOptions
 from grader.errors import GraderError
+from grader.responses.columns import DEFAULTS, ReadOptions
 
 if TYPE_CHECKING:
-    from grader.summary import Summary
+    from grader.jobs.summary import Summary
 
 
 @with_read_options
@@ -41,13 +41,12 @@ def score(
     columns: ReadOptions = DEFAULTS,
 ) -> None:
     """Grade a file of answers, or a folder of files."""
-    from grader.folders import score_folder
-    from grader.scoring import score_file
-    from grader.tables.atomic import protect
+    from grader.jobs.file import score_file
+    from grader.jobs.folder import score_folder
+    from grader.records import Kind, check_replaceable
 
     if summary:
-        protect(summary, [responses, questions, output])
-        _check_summary_name(summary)
+        check_replaceable(summary, Kind.SUMMARY, [responses, questions, output])
     folder = responses.is_dir() or scheduler
     job = partial(score_folder, scheduler=scheduler, finished=_log_file) if folder else partial(score_file)
     try:
@@ -70,18 +69,8 @@ def score(
     _save(summary, result.as_json())
 
 
-def _check_summary_name(path: Path) -> None:
-    from grader.run_record import RECORD_SUFFIX
-    from grader.tables.formats import READABLE
-
-    if path.name.lower().endswith((*READABLE, RECORD_SUFFIX, ".yaml", ".yml")):
-        raise GraderError(
-            f"--summary writes JSON, and could overwrite your work in {path}. Use summary.json."
-        )
-
-
 def _save(path: Path | None, facts: dict[str, Any]) -> None:
-    from grader.tables.atomic import write_text
+    from grader.files import write_text
 
     if path:
         write_text(path, json.dumps(facts, indent=2) + "\n")
@@ -93,7 +82,7 @@ def _log_file(summary: "Summary") -> None:
 
 def _show(summary: "Summary") -> None:
     from grader.outcomes import Status
-    from grader.tables.text import brief
+    from grader.text import quote_name
 
     files = f"{count(len(summary.files), 'file')} in " if summary.files else ""
     say(f"Read {count(summary.rows, 'row')} from {files}{summary.input} ({summary.layout}).")
@@ -110,7 +99,7 @@ def _show(summary: "Summary") -> None:
     if summary.unknown_questions:
         say(f"Not among the questions: {some(summary.unknown_questions)}.")
     if summary.passed_over:
-        say(f"Not graded: {some([brief(name) for name in summary.passed_over])}.")
+        say(f"Not graded: {some([quote_name(name) for name in summary.passed_over])}.")
     if summary.drifted:
         say(f"Answers differ from those the model was trained on; check some: {some(list(summary.drifted))}.")
     if summary.sampled_grades:

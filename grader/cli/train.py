@@ -13,10 +13,10 @@ import grader
 from grader.cli import options
 from grader.cli.console import count, progress_bar, say, some
 from grader.cli.reading import with_read_options
-from grader.columns import DEFAULTS, ReadOptions
+from grader.responses.columns import DEFAULTS, ReadOptions
 
 if TYPE_CHECKING:
-    from grader.bundle import Bundle
+    from grader.inference.bundle import Bundle
     from grader.training.job import Training
 
 
@@ -149,7 +149,7 @@ def _show_verification(bundle: "Bundle") -> None:
 
 
 def _show(result: "Training") -> None:
-    from grader.calibration import share_to_read
+    from grader.inference.calibration import share_to_read
 
     origin = result.bundle.manifest["origin"]
     _show_verification(result.bundle)

@@ -19,6 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from grader.errors import GraderError
+from grader.files import open_text
 from grader.tables.sheet import (
     HEAD_ROWS,
     MAX_CELL,
@@ -31,7 +32,6 @@ from grader.tables.sheet import (
     grid_sheet,
     is_number,
 )
-from grader.tables.text import open_text
 
 SEPARATORS = ",;\t|"
 _MAX_LINE = 64 * MAX_CELL

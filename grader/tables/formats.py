@@ -10,9 +10,9 @@ from pathlib import Path
 import pyarrow as pa
 
 from grader.errors import GraderError
+from grader.files import reading
 from grader.tables.delimited import open_delimited, write_delimited
 from grader.tables.sheet import Chunk, HeaderTest, Sheet
-from grader.tables.text import reading
 
 JSON_LINES = (".jsonl", ".ndjson")
 PARQUET = (".parquet", ".pq")

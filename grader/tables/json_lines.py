@@ -15,8 +15,9 @@ import numpy as np
 import pyarrow as pa
 
 from grader.errors import GraderError
+from grader.files import open_text
 from grader.tables.sheet import Chunk, Sheet, check_width
-from grader.tables.text import open_text, squash
+from grader.text import normalise_header
 
 # Decimal keeps an id such as 1.10 as it was written.
 _DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=lambda _: None)
@@ -69,7 +70,7 @@ def _type(key: str, kinds: set[type]) -> pa.DataType:
         return pa.int64()
     if kinds & {list, dict}:
         return pa.json_()
-    as_typed = squash(key).endswith(("id", "question", "response", "answer"))
+    as_typed = normalise_header(key).endswith(("id", "question", "response", "answer"))
     return pa.float64() if kinds and kinds <= {int, Decimal} and not as_typed else pa.string()
 
 

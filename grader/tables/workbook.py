@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from grader.errors import GraderError
 from grader.tables.sheet import HEAD_ROWS, HeaderTest, Sheet, as_text, filled, grid_sheet, is_number
-from grader.tables.text import brief, number_text
+from grader.text import number_text, quote_name
 
 MAX_UNPACKED = 1 << 30
 MAX_AREA = 50_000_000
@@ -38,7 +38,7 @@ def open_workbook(path: Path, is_header: HeaderTest, chunk_rows: int, wanted: st
                 and (sheet.name == wanted if wanted else sheet.visible == calamine.SheetVisibleEnum.Visible)
             ]
             if not names:
-                listed = ", ".join(map(brief, book.sheet_names))
+                listed = ", ".join(map(quote_name, book.sheet_names))
                 raise GraderError(f"{path} has no such sheet. Give --sheet one of {listed}.")
             sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     except (calamine.CalamineError, zipfile.BadZipFile):
@@ -48,7 +48,7 @@ def open_workbook(path: Path, is_header: HeaderTest, chunk_rows: int, wanted: st
     known = [sheet for sheet in sheets if any(map(is_header, islice(_rows(sheet), HEAD_ROWS)))]
     tables = known or [s for s in sheets if sum(filled(row) > 1 for row in islice(_rows(s), HEAD_ROWS)) > 1]
     if len(tables) > 1:
-        listed = ", ".join(brief(sheet.name) for sheet in tables)
+        listed = ", ".join(quote_name(sheet.name) for sheet in tables)
         raise GraderError(f"{path} has a table on each of the sheets {listed}. Choose one with --sheet.")
     sheet = (tables or sheets)[0]
     yield grid_sheet(str(path), "xlsx", _rows(sheet), is_header, chunk_rows, lambda _: sheet.height)
@@ -151,7 +151,7 @@ def _write_rows(sheet: Any, table: pa.Table, start: int, name: str) -> None:
             elif len(cell) > EXCEL_CELL:
                 raise GraderError(
                     f"{name}, row {row + 1}: a cell of a workbook holds {EXCEL_CELL:,} characters, and "
-                    f"{brief(table.column_names[at])} has more. Write .csv or .parquet instead."
+                    f"{quote_name(table.column_names[at])} has more. Write .csv or .parquet instead."
                 )
             elif cell.startswith("<r>") and cell.endswith("</r>"):
                 # XlsxWriter would copy this into the file as its own markup.

@@ -1,1 +1,1 @@
-"""The torch models and their training. Needs the `train` extra."""
+"""Fitting a model to graded answers."""

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import binomtest
 
-from grader.bundle import starter_path
+from grader.arrays import Flags
 from grader.errors import GraderError
-from grader.graded import Graded
-from grader.manifest import MANIFEST
-from grader.questions import QuestionBank
-from grader.scorer import Scorer
-from grader.tokens import Flags
+from grader.inference.bundle import starter_path
+from grader.inference.manifest import MANIFEST
+from grader.questions.bank import QuestionBank
+from grader.responses.labelled import LabelledAnswers
+from grader.scoring.scorer import Scorer
 
 _SIGNIFICANCE = 0.1
 
@@ -29,7 +29,9 @@ class Comparison:
     """'better', 'worse' or 'not clearly different', by McNemar's exact test at 10%."""
 
 
-def compare(output: Path, questions: QuestionBank, held_out: Graded, right: Flags) -> Comparison | None:
+def compare(
+    output: Path, questions: QuestionBank, held_out: LabelledAnswers, right: Flags
+) -> Comparison | None:
     """Compare with the model now in `output`, else the starter. None where no fair comparison can be made."""
     replaces = (output / MANIFEST).exists()
     try:
@@ -38,11 +40,11 @@ def compare(output: Path, questions: QuestionBank, held_out: Graded, right: Flag
         return None
     fair = np.zeros(len(held_out), bool)
     for key, rows in held_out.by_question().items():
-        if predictor.questions[predictor.numbers[key]].references:
+        if predictor.questions[predictor.question_indices[key]].references:
             fair[rows] = ~predictor.seen(key, list(held_out.texts[rows]))
     if not fair.any():
         return None
-    before, now = predictor.logits(held_out[fair]).argmax(1) == held_out.levels[fair], right[fair]
+    before, now = predictor.logits(held_out[fair]).argmax(1) == held_out.labels[fair], right[fair]
     gained, lost = int((now & ~before).sum()), int((before & ~now).sum())
     clear = gained != lost and binomtest(gained, gained + lost).pvalue <= _SIGNIFICANCE
     return Comparison(

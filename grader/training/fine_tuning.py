@@ -8,14 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from grader.graded import Graded
-from grader.learnt import Learnt
-from grader.nodes import question_nodes
-from grader.questions import QuestionBank
-from grader.tokens import Ints, Tokens
-from grader.training.decoys import decoys, off_topic_is_lowest
+from grader.arrays import Ints
+from grader.inference.heads import QuestionHead
+from grader.inference.nodes import question_nodes
+from grader.inference.tokens import Tokens
+from grader.networks.model import Model
+from grader.questions.bank import QuestionBank
+from grader.responses.labelled import LabelledAnswers
+from grader.training.augmentation import decoys, off_topic_is_lowest
 from grader.training.losses import CONTRASTIVE_WEIGHT, cross_entropy, objective
-from grader.training.model import Model
 
 _SORTED_BATCHES = 64
 _FEWEST_STEPS_BETWEEN_REFRESHES = 40
@@ -40,7 +41,7 @@ class FineTuning:
         self,
         model: Model,
         questions: QuestionBank,
-        training: Graded,
+        training: LabelledAnswers,
         seed: int,
         *,
         batch: int,
@@ -77,21 +78,21 @@ class FineTuning:
         graded = self.training
         if self.wary:
             graded += decoys(self.bank, graded, random.Random(self.random.random()))
-        tokens = self.model.vocabulary.tokenise(list(graded.texts))
+        tokens = self.model.tokenizer.tokenise(list(graded.texts))
         numbers = np.array([self.places[question_id] for question_id in graded.question_ids])
         order = self.random.permutation(len(tokens))
         sorted_together = np.arange(len(order)) // (_SORTED_BATCHES * self.batch)
         order = order[np.lexsort((tokens.lengths[order], sorted_together))]
         starts = self.random.permutation(np.arange(0, len(order), self.batch))
         parts = (order[start : start + self.batch] for start in starts)
-        return [Batch(tokens.take(rows), numbers[rows], graded.levels[rows]) for rows in parts]
+        return [Batch(tokens.take(rows), numbers[rows], graded.labels[rows]) for rows in parts]
 
     def loss(self, batch: Batch, *, warm: bool) -> Tensor:
         model = self.model
         if self.steps % self.steps_between_refreshes == 0:
             with model.eval().mixed_precision():
                 self.held = [
-                    model.hold(nodes) for nodes in question_nodes(self.questions, model.encode_texts)
+                    model.to_device(nodes) for nodes in question_nodes(self.questions, model.encode_texts)
                 ]
             model.train()
         self.steps += 1
@@ -120,10 +121,10 @@ class FineTuning:
         logits = logits + (own[..., :-1] @ answers[..., None])[..., 0] + own[..., -1]
         return logits, similarity, membership, levels
 
-    def learnt(self) -> Mapping[str, Learnt]:
+    def heads(self) -> Mapping[str, QuestionHead]:
         linear = _LINEAR_SCALE * self.linear.detach().cpu().numpy()
         own = {q.fingerprint: rows[: len(q.scores)] for q, rows in zip(self.questions, linear, strict=True)}
-        return {key: Learnt.linear(rows[:, :-1], rows[:, -1]) for key, rows in own.items()}
+        return {key: QuestionHead.linear(rows[:, :-1], rows[:, -1]) for key, rows in own.items()}
 
 
 def _stack_padded(parts: tuple[Tensor, ...]) -> Tensor:

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from grader.arrays import Flags, Ints, rows_by_value
 from grader.errors import GraderError
-from grader.graded import HELD_OUT_ONE_IN, Graded
-from grader.questions import digest
-from grader.tokens import Flags, Ints, rows_by_value
+from grader.responses.labelled import HELD_OUT_ONE_IN, LabelledAnswers
+from grader.text import digest
 
 
 def _first_alike(keys: Sequence[object]) -> Ints:
@@ -18,7 +18,7 @@ def _first_alike(keys: Sequence[object]) -> Ints:
     return np.array([first.setdefault(key, row) for row, key in enumerate(keys)])
 
 
-def groups(graded: Graded) -> Ints:
+def groups(graded: LabelledAnswers) -> Ints:
     """A number for each answer, shared by equal texts and by one student's answers.
 
     Common short answers can chain most of a class into one group. Then only equal texts stay together.
@@ -33,7 +33,7 @@ def groups(graded: Graded) -> Ints:
     return joined if np.bincount(joined).max() <= len(rows) / 2 else texts
 
 
-def folds(graded: Graded, count: int, random: np.random.Generator) -> Ints:
+def folds(graded: LabelledAnswers, count: int, random: np.random.Generator) -> Ints:
     """Each answer's fold. Folds are about equal in size and in questions; a large group goes to the first."""
     _, first, group, sizes = np.unique(
         groups(graded), return_index=True, return_inverse=True, return_counts=True
@@ -46,7 +46,7 @@ def folds(graded: Graded, count: int, random: np.random.Generator) -> Ints:
     return fold[group]
 
 
-def held_out_part(graded: Graded) -> Flags:
+def held_out_part(graded: LabelledAnswers) -> Flags:
     """A tenth of each question's answers, in whole groups.
 
     They are chosen by their hashes, so that they are mostly the ones which the starter, or an earlier model

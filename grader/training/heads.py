@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import optimize, sparse
 
-from grader.calibration import log_softmax
-from grader.learnt import Learnt, distances, ngrams, tf_idf, vector_prior
-from grader.tokens import Floats, Ints, Tokens
+from grader.arrays import Floats, Ints
+from grader.inference.calibration import log_softmax
+from grader.inference.heads import QuestionHead, distances, ngrams, tf_idf, vector_prior
+from grader.inference.tokens import Tokens
 
 _FEWEST_ANSWERS_WITH_NGRAM = 2
 """Wording that only one student used is not stored: it teaches little, and it is that student's."""
@@ -35,7 +36,7 @@ def fit_head(
     credits: Floats,
     prior: Prior,
     made_up: int = 0,
-) -> Learnt:
+) -> QuestionHead:
     """Multinomial logistic regression that starts from a share of the graph's logits `offsets` [N, K].
 
     The head is divided by that share, so that it adds to the whole logits. Calibration undoes the factor.
@@ -60,10 +61,10 @@ def fit_head(
 
     def loss(flat: Floats) -> tuple[float, Floats]:
         on_dense, on_wording = split(flat)
-        log_chances = log_softmax(prior.trust_in_graph * offsets + dense @ on_dense + wording @ on_wording)
-        errors = (np.exp(log_chances) - targets) @ coupling.T
+        log_probs = log_softmax(prior.trust_in_graph * offsets + dense @ on_dense + wording @ on_wording)
+        errors = (np.exp(log_probs) - targets) @ coupling.T
         gradient = np.concatenate([dense.T @ errors, wording.T @ errors]).ravel()
-        return -(log_chances * targets).sum() + flat @ flat / 2, gradient + flat
+        return -(log_probs * targets).sum() + flat @ flat / 2, gradient + flat
 
     start = np.zeros((dense.shape[1] + len(known)) * len(coupling))
     best = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-5).x
@@ -71,14 +72,14 @@ def fit_head(
     weights = scale * on_dense[:-1].T
     bias = prior.bias * on_dense[-1] - weights @ centre
     return replace(
-        Learnt.linear(weights.astype(np.float32), bias.astype(np.float32)),
+        QuestionHead.linear(weights.astype(np.float32), bias.astype(np.float32)),
         ngrams=known.astype(np.int32),
         idf=idf,
         ngram_weights=(prior.wording * on_wording.T).astype(np.float32),
     )
 
 
-def with_spread(learnt: Learnt, vectors: Floats) -> Learnt:
+def with_spread(learnt: QuestionHead, vectors: Floats) -> QuestionHead:
     """Record where the training answers lie, so that a drift away from them can be noticed."""
     centre, count = vectors.mean(0), len(vectors)
     if count < 10:

@@ -8,26 +8,26 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from grader.bundle import Bundle, open_bundle
-from grader.calibration import Calibration
-from grader.columns import DEFAULTS, ReadOptions
 from grader.errors import GraderError
 from grader.export.bundling import check_precision, write_bundle
-from grader.graded import Graded
-from grader.graded_files import Source, name_of, read_graded
-from grader.legibility import fragmentation_limit, token_kinds
-from grader.manifest import CHECKPOINT_FOLDER, replacing
-from grader.prediction import Predictor
-from grader.question_file import read_questions
-from grader.questions import QuestionBank
-from grader.suspicion import WordOrder
-from grader.tokens import Tokens
+from grader.inference.bundle import Bundle, open_bundle
+from grader.inference.calibration import Calibration
+from grader.inference.manifest import CHECKPOINT_FOLDER, replacing
+from grader.inference.prediction import Predictor
+from grader.inference.tokens import Tokens
+from grader.inference.word_order import WordOrder
+from grader.networks.checkpoint import Checkpoint, save_checkpoint
+from grader.networks.model import Model, SentenceModel
+from grader.questions.bank import QuestionBank
+from grader.questions.question_file import read_questions
+from grader.responses.columns import DEFAULTS, ReadOptions
+from grader.responses.labelled import LabelledAnswers
+from grader.responses.sources import Source, name_of, read_labelled
+from grader.scoring.legibility import fragmentation_limit, token_kinds
 from grader.training import methods
-from grader.training.checkpoint import Checkpoint, save_checkpoint
 from grader.training.comparison import Comparison, compare
 from grader.training.folds import held_out_part
 from grader.training.loop import Progress
-from grader.training.model import Model, SentenceModel
 from grader.training.presets import find_preset
 from grader.training.regression import regress
 from grader.training.starting_point import starting_point
@@ -95,7 +95,7 @@ def train(
     place = _torch_device(device)
     bank = questions if isinstance(questions, Mapping) else read_questions(Path(questions))
     sources = list(graded) if isinstance(graded, list | tuple) else [graded]
-    training, left_out = read_graded(sources, bank, columns)
+    training, left_out = read_labelled(sources, bank, columns)
     _require(len(training), f"{', '.join(map(name_of, sources))} has {len(training)} graded answers")
     by_sentence = _is_by_sentence(architecture, method, steps, folds)
     method = "full" if by_sentence else _method(method, training, customised=bool(encoder or epochs or steps))
@@ -112,30 +112,30 @@ def train(
         start = starting_point(encoder, steps, by_sentence=by_sentence)
         model, starter = start.model.to(place), start.starter
         if isinstance(model, SentenceModel):
-            lessons = regress(
+            fitted = regress(
                 model, bank, training, held_out, fold_count=folds, epochs=epochs, seed=seed, progress=progress
             )
         elif method == "full":
-            lessons = methods.fine_tune(
+            fitted = methods.fine_tune(
                 model, bank, training, held_out, preset=settings, epochs=epochs, seed=seed, progress=progress
             )
         else:
-            lessons = methods.cross_fit(
+            fitted = methods.cross_fit(
                 model, bank, training, held_out, tune=method == "brief", seed=seed, progress=progress
             )
         limit = fragmentation_limit(
-            model.vocabulary.tokenise(list(training.texts)), token_kinds(model.vocabulary)
+            model.tokenizer.tokenise(list(training.texts)), token_kinds(model.tokenizer)
         )
-        learnt = dict(lessons.learnt)
+        learnt = dict(fitted.heads)
         for key, rows in everything.by_question().items():
             if (name := bank[key].fingerprint) in learnt:
-                learnt[name] = learnt[name].remembering(everything.texts[rows], everything.levels[rows])
+                learnt[name] = learnt[name].remembering(everything.texts[rows], everything.labels[rows])
         checkpoint = Checkpoint(
             model=model.cpu(),
-            questions={q.id: q for q in Predictor(model, bank, lessons.learnt).questions},
-            learnt=learnt,
-            held_out=lessons.held_out,
-            corrections=lessons.corrections,
+            questions={q.id: q for q in Predictor(model, bank, fitted.heads).questions},
+            heads=learnt,
+            held_out=fitted.held_out,
+            corrections=fitted.corrections,
             trial_questions={},
             new_questions=starter.new if starter and method == "heads" else _UNTESTED,
             fragmentation_limit=limit,
@@ -144,25 +144,31 @@ def train(
             | {
                 "method": "regression over a fixed encoder" if by_sentence else METHODS[method],
                 "answers": len(training),
-                "questions": len(lessons.learnt),
+                "questions": len(fitted.heads),
                 "seed": seed,
             },
         )
         save_checkpoint(checkpoint, folder / CHECKPOINT_FOLDER)
         progress("Exporting and verifying", 0)
-        right = write_bundle(checkpoint, folder, precision).argmax(1) == lessons.held_out.levels
-        comparison = compare(output, bank, lessons.held_out, right)
-    untrained = [q.id for q in bank.values() if q.fingerprint not in lessons.learnt]
+        right = write_bundle(checkpoint, folder, precision).argmax(1) == fitted.held_out.labels
+        comparison = compare(output, bank, fitted.held_out, right)
+    untrained = [q.id for q in bank.values() if q.fingerprint not in fitted.heads]
     return Training(open_bundle(output), len(right), float(right.mean()), +left_out, untrained, comparison)
 
 
 def _word_order(
-    model: Model, starter: Bundle | None, training: Graded, held_out: Graded, seed: int, *, tune: bool
+    model: Model,
+    starter: Bundle | None,
+    training: LabelledAnswers,
+    held_out: LabelledAnswers,
+    seed: int,
+    *,
+    tune: bool,
 ) -> WordOrder:
     """The check that suits this course's writing. It only ever stops an answer that would earn credit."""
 
-    def credited(graded: Graded) -> Tokens:
-        return model.vocabulary.tokenise(list(graded.texts[graded.levels > 0]))
+    def credited(graded: LabelledAnswers) -> Tokens:
+        return model.tokenizer.tokenise(list(graded.texts[graded.labels > 0]))
 
     if starter and not tune:
         return calibrated(starter.word_order.tables, credited(training + held_out), starter.word_order.limit)
@@ -170,7 +176,7 @@ def _word_order(
         spared = held_out_part(training)
         training, held_out = training[~spared], training[spared]
     start = starter.word_order.tables if starter else None
-    tables = fit_tables(model.encoder.words.weight, model.vocabulary, list(training.texts), seed, start)
+    tables = fit_tables(model.encoder.words.weight, model.tokenizer, list(training.texts), seed, start)
     return calibrated(tables, credited(held_out))
 
 
@@ -187,7 +193,7 @@ def _is_by_sentence(architecture: str, method: str, steps: int | None, folds: in
     return by_sentence
 
 
-def _method(method: str, training: Graded, *, customised: bool) -> str:
+def _method(method: str, training: LabelledAnswers, *, customised: bool) -> str:
     if method not in ("auto", *METHODS):
         raise GraderError(f"There is no method '{method}'. Choose auto or one of: {', '.join(METHODS)}.")
     if customised and method not in ("auto", "full"):
@@ -205,10 +211,14 @@ def _require(count: int, fact: str) -> None:
 
 
 def _unseen(
-    validation: Source, training: Graded, bank: QuestionBank, columns: ReadOptions, left_out: Counter[str]
-) -> Graded:
+    validation: Source,
+    training: LabelledAnswers,
+    bank: QuestionBank,
+    columns: ReadOptions,
+    left_out: Counter[str],
+) -> LabelledAnswers:
     """The validation answers that are not also training answers, which would vouch for themselves."""
-    graded, unused = read_graded([validation], bank, columns)
+    graded, unused = read_labelled([validation], bank, columns)
     seen = set(training.hashes())
     unseen = graded[np.array([key not in seen for key in graded.hashes()])]
     left_out.update(

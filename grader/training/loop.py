@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 import torch
 from torch import Tensor, nn
 
-from grader.training.model import Model
+from grader.networks.model import Model
 
 Batch = TypeVar("Batch")
 

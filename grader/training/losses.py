@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from grader.training.asrrn import ABSENT
+from grader.networks.asrrn import ABSENT
 
 CONTRASTIVE_WEIGHT = 0.1
 CONTRASTIVE_TEMPERATURE = 0.1

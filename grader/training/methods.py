@@ -5,21 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from grader.calibration import fitted_loss
-from grader.export.quantisation import measure_ranges
-from grader.graded import Graded
-from grader.learnt import Learnt
-from grader.nodes import credits, question_nodes
-from grader.prediction import Predictor
-from grader.questions import QuestionBank, Reference
-from grader.tokens import Floats, Ints
-from grader.training.decoys import decoys
+from grader.arrays import Floats, Ints
+from grader.inference.calibration import fitted_loss
+from grader.inference.heads import QuestionHead
+from grader.inference.nodes import credits, question_nodes
+from grader.inference.prediction import Predictor
+from grader.networks.model import Model
+from grader.networks.quantisation import calibrate_activations
+from grader.questions.bank import QuestionBank, Reference
+from grader.responses.labelled import LabelledAnswers
+from grader.training.augmentation import decoys
 from grader.training.fine_tuning import FineTuning
+from grader.training.fit_result import FitResult, cross_fitted, validated
 from grader.training.folds import folds
 from grader.training.heads import Prior, fit_head, with_spread
-from grader.training.lessons import Lessons, cross_fitted, validated
 from grader.training.loop import Progress, Schedule, fit
-from grader.training.model import Model
 from grader.training.presets import Preset
 from grader.training.pruning import prune
 from grader.training.references import pick_for_all
@@ -46,16 +46,16 @@ def _completed(questions: QuestionBank, picked: dict[str, tuple[Reference, ...]]
 def fine_tune(
     model: Model,
     questions: QuestionBank,
-    training: Graded,
-    validation: Graded,
+    training: LabelledAnswers,
+    validation: LabelledAnswers,
     *,
     preset: Preset,
     epochs: int | None,
     seed: int,
     progress: Progress,
-) -> Lessons:
+) -> FitResult:
     """Train every weight, then add each question's n-grams with the weight that validation supports."""
-    tokens = model.vocabulary.tokenise(list(training.texts))
+    tokens = model.tokenizer.tokenise(list(training.texts))
     progress("Picking references", 0)
     with model.mixed_precision():
         lacking = {q.id for q in questions.values() if set(q.scores) - {r.score for r in q.references}}
@@ -68,7 +68,7 @@ def fine_tune(
     for key, rows in validation.by_question().items():
         if head := wording.get(key):
             nothing = np.zeros((len(rows), 1))
-            own = model.vocabulary.tokenise(list(validation.texts[rows]))
+            own = model.tokenizer.tokenise(list(validation.texts[rows]))
             added[rows, : len(head.bias)] = head.logits(nothing, nothing, own)
 
     if preset.cut_to:
@@ -86,17 +86,17 @@ def fine_tune(
     def best_blend() -> tuple[float, float]:
         """The least validation loss, and the weight of the n-grams that gives it."""
         with model.mixed_precision():
-            alone = Predictor(model, complete, task.learnt()).logits(validation)
-        return min((fitted_loss(alone + w * added, validation.levels), w) for w in _WORDING_WEIGHTS)
+            alone = Predictor(model, complete, task.heads()).logits(validation)
+        return min((fitted_loss(alone + w * added, validation.labels), w) for w in _WORDING_WEIGHTS)
 
     schedule = Schedule(epochs or preset.epochs(len(training)), preset.encoder_rate)
     fit(model, task, schedule, progress, lambda: best_blend()[0])
 
     progress("Fitting the heads", 0)
-    measure_ranges(model, tokens)
+    calibrate_activations(model, tokens)
     with model.mixed_precision():
         vectors = model.encode(tokens)
-    learnt, weight = dict(task.learnt()), best_blend()[1]
+    learnt, weight = dict(task.heads()), best_blend()[1]
     for key, rows in training.by_question().items():
         name, head = questions[key].fingerprint, wording[key]
         whole = replace(
@@ -110,15 +110,17 @@ def fine_tune(
     return validated(learnt, questions, validation)
 
 
-def _wording_heads(model: Model, questions: QuestionBank, training: Graded, seed: int) -> dict[str, Learnt]:
+def _wording_heads(
+    model: Model, questions: QuestionBank, training: LabelledAnswers, seed: int
+) -> dict[str, QuestionHead]:
     """A head over the n-grams alone. Without the decoys, it would give a negated answer its credit back."""
     mixed, heads = training + decoys(questions, training, random.Random(seed)), {}
     for key, rows in mixed.by_question().items():
         nothing = np.zeros((len(rows), len(questions[key].scores)))
         heads[key] = fit_head(
             nothing[:, :1],
-            model.vocabulary.tokenise(list(mixed.texts[rows])),
-            mixed.levels[rows],
+            model.tokenizer.tokenise(list(mixed.texts[rows])),
+            mixed.labels[rows],
             nothing,
             credits(questions[key]),
             _WORDING_ALONE,
@@ -130,23 +132,23 @@ def _wording_heads(model: Model, questions: QuestionBank, training: Graded, seed
 def cross_fit(
     model: Model,
     questions: QuestionBank,
-    training: Graded,
-    validation: Graded,
+    training: LabelledAnswers,
+    validation: LabelledAnswers,
     *,
     tune: bool,
     seed: int,
     progress: Progress,
-) -> Lessons:
+) -> FitResult:
     """Tune the network briefly, if at all, and fit each question's head, on all the grades.
 
     Before that, the same is done without each fold in turn, to see how its answers would have been graded.
     """
-    tokens = model.vocabulary.tokenise(list(training.texts))
+    tokens = model.tokenizer.tokenise(list(training.texts))
     with model.mixed_precision():
         first_vectors = model.encode(tokens)
     first_weights = {name: weight.clone() for name, weight in model.state_dict().items()}
 
-    def learn(chosen: Ints) -> tuple[dict[str, Learnt], Floats]:
+    def learn(chosen: Ints) -> tuple[dict[str, QuestionHead], Floats]:
         """The heads, and the vectors of all the answers."""
         graded, vectors = training[chosen], first_vectors
         picked = pick_for_all(questions, graded, vectors[chosen])
@@ -166,10 +168,10 @@ def cross_fit(
                 [[t.strip() == r.text for r in question.references] or [False] for t in training.texts[rows]]
             )
             own = own._replace(membership=own.membership * ~itself[..., None])
-            logits = model.relate(vectors[rows], model.hold(own))[0]
+            logits = model.relate(vectors[rows], model.to_device(own))[0]
             prior = _TUNED_NETWORK if tune else _FIXED_NETWORK
             head = fit_head(
-                vectors[rows], tokens.take(rows), training.levels[rows], logits, credits(question), prior
+                vectors[rows], tokens.take(rows), training.labels[rows], logits, credits(question), prior
             )
             learnt[question.fingerprint] = with_spread(replace(head, picked=picked[key]), vectors[rows])
         return learnt, vectors
@@ -186,7 +188,7 @@ def cross_fit(
     progress("Learning", count / (count + 1))
     learnt, _ = learn(np.arange(len(training)))
     if tune:
-        measure_ranges(model, tokens)
+        calibrate_activations(model, tokens)
 
     final = Predictor(model, questions, learnt).logits(training)
     return cross_fitted(learnt, questions, training, validation, unseen, final, seed)

@@ -6,9 +6,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from grader.tokens import Tokens
-from grader.training.encoder import Encoder
-from grader.training.model import Model
+from grader.inference.tokens import Tokens
+from grader.networks.encoder import Encoder
+from grader.networks.model import Model
 
 _MEASURED_TEXTS = 600
 _RIDGE = 0.01

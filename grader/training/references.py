@@ -4,10 +4,11 @@ from collections import defaultdict
 
 import numpy as np
 
-from grader.clusters import typical
-from grader.graded import Graded
-from grader.questions import Question, QuestionBank, Reference, digest, plain
-from grader.tokens import Flags, Floats, Ints
+from grader.arrays import Flags, Floats, Ints
+from grader.inference.kmeans import kmeans_medoids
+from grader.questions.bank import Question, QuestionBank, Reference
+from grader.responses.labelled import LabelledAnswers
+from grader.text import digest, fold_case
 
 _PICKED = "picked-"
 _PER_SCORE = 4
@@ -22,37 +23,42 @@ def pick_references(
     # A copy of a reference always gets its score, so a text that people scored differently will not do.
     scores_of = defaultdict(set)
     for reference in question.references:
-        scores_of[plain(reference.text)].add(reference.score)
+        scores_of[fold_case(reference.text)].add(reference.score)
     for text, level in zip(texts, levels, strict=True):
-        scores_of[plain(text)].add(question.scores[level])
-    usable = np.array([len(scores_of[plain(text)]) == 1 and len(text) <= _MOST_CHARACTERS for text in texts])
+        scores_of[fold_case(text)].add(question.scores[level])
+    usable = np.array(
+        [len(scores_of[fold_case(text)]) == 1 and len(text) <= _MOST_CHARACTERS for text in texts]
+    )
 
     picked = {}
     for level, score in enumerate(question.scores):
         rows = np.flatnonzero((levels == level) & usable)
         if len(rows) and all(reference.score != score for reference in question.references):
             count = int(np.clip(len(rows) // _ANSWERS_PER_REFERENCE, 1, _PER_SCORE))
-            for row in rows[typical(vectors[rows], count, np.random.default_rng(0))[0]]:
-                name = f"{_PICKED}{digest([question.id, plain(texts[row])])[:8]}"
+            for row in rows[kmeans_medoids(vectors[rows], count, np.random.default_rng(0))[0]]:
+                name = f"{_PICKED}{digest([question.id, fold_case(texts[row])])[:8]}"
                 picked[name] = Reference(name, score, texts[row].strip())
     return tuple(picked.values())
 
 
 def pick_for_all(
-    questions: QuestionBank, graded: Graded, vectors: Floats
+    questions: QuestionBank, graded: LabelledAnswers, vectors: Floats
 ) -> dict[str, tuple[Reference, ...]]:
     return {
-        key: pick_references(questions[key], list(graded.texts[rows]), graded.levels[rows], vectors[rows])
+        key: pick_references(questions[key], list(graded.texts[rows]), graded.labels[rows], vectors[rows])
         for key, rows in graded.by_question().items()
     }
 
 
-def were_picked(questions: QuestionBank, graded: Graded) -> Flags:
+def were_picked(questions: QuestionBank, graded: LabelledAnswers) -> Flags:
     """Which answers an earlier training made references. They would vouch for themselves as evidence."""
     picked = {
-        (q.id, plain(r.text)) for q in questions.values() for r in q.references if r.id.startswith(_PICKED)
+        (q.id, fold_case(r.text))
+        for q in questions.values()
+        for r in q.references
+        if r.id.startswith(_PICKED)
     }
     found = np.array(
-        [(q, plain(text)) in picked for q, text in zip(graded.question_ids, graded.texts, strict=True)]
+        [(q, fold_case(text)) in picked for q, text in zip(graded.question_ids, graded.texts, strict=True)]
     )
     return found & ~found.all()  # The export needs some answers to verify on.

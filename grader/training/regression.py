@@ -8,18 +8,18 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from grader.export.quantisation import measure_ranges
-from grader.graded import Graded
-from grader.learnt import Learnt
-from grader.nodes import credits
-from grader.prediction import Predictor
-from grader.questions import Question, QuestionBank
-from grader.tokens import Ints, rows_by_value
+from grader.arrays import Ints, rows_by_value
+from grader.inference.heads import QuestionHead
+from grader.inference.nodes import credits
+from grader.inference.prediction import Predictor
+from grader.networks.model import SentenceModel
+from grader.networks.quantisation import calibrate_activations
+from grader.questions.bank import Question, QuestionBank
+from grader.responses.labelled import LabelledAnswers
+from grader.training.fit_result import FitResult, cross_fitted, validated
 from grader.training.folds import folds
 from grader.training.heads import with_spread
-from grader.training.lessons import Lessons, cross_fitted, validated
 from grader.training.loop import Progress
-from grader.training.model import SentenceModel
 from grader.training.references import pick_for_all
 
 _BATCH = 32
@@ -31,24 +31,24 @@ _LINE_SCALE = 3
 def regress(
     model: SentenceModel,
     questions: QuestionBank,
-    training: Graded,
-    validation: Graded,
+    training: LabelledAnswers,
+    validation: LabelledAnswers,
     *,
     fold_count: int | None,
     epochs: int | None,
     seed: int,
     progress: Progress,
-) -> Lessons:
+) -> FitResult:
     """With `fold_count`, each training answer is also graded by a reader that has not seen it."""
     progress("Encoding sentences", 0)
-    sentences, counts = model.vocabulary.split(model.vocabulary.tokenise(list(training.texts)))
-    measure_ranges(model, sentences)
+    sentences, counts = model.tokenizer.split(model.tokenizer.tokenise(list(training.texts)))
+    calibrate_activations(model, sentences)
     with model.mixed_precision():
         encoded = model.encode_whole(sentences)
     answers = model.tensor(encoded).split(counts.tolist())
     shares = {key: credits(question) for key, question in questions.items()}
     truth = model.tensor(
-        np.array([shares[q][k] for q, k in zip(training.question_ids, training.levels, strict=True)])
+        np.array([shares[q][k] for q, k in zip(training.question_ids, training.labels, strict=True)])
     )
     keys, numbers = np.unique(training.question_ids, return_inverse=True)
     # One reader serves all questions, and each has a straight line that adjusts the estimate.
@@ -71,7 +71,7 @@ def regress(
         rows = rows[np.argsort(counts[rows] * random.uniform(0.7, 1.3, len(rows)))]
         return [rows[start : start + _BATCH] for start in random.permutation(range(0, len(rows), _BATCH))]
 
-    def learn(rows: Ints, stage: str) -> dict[str, Learnt]:
+    def learn(rows: Ints, stage: str) -> dict[str, QuestionHead]:
         """The last epoch is kept. That of the least validation error keeps too close to the mean score."""
         reader.load_state_dict(first_weights)
         torch.nn.init.zeros_(lines)
@@ -112,9 +112,9 @@ def regress(
     return cross_fitted(learnt, questions, training, validation, unseen, final, seed)
 
 
-def _as_head(question: Question, slope: float, shift: float, size: int) -> Learnt:
+def _as_head(question: Question, slope: float, shift: float, size: int) -> QuestionHead:
     """What a question's line adds to the logits of `Regression`. The estimate is a vector's last entry."""
     pull = 2 * _LINE_SCALE * (len(question.scores) - 1) ** 2 * credits(question).astype(np.float32)
     weights = np.zeros((len(pull), size), np.float32)
     weights[:, -1] = slope * pull
-    return Learnt.linear(weights, shift * pull)
+    return QuestionHead.linear(weights, shift * pull)

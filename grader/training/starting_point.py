@@ -5,12 +5,12 @@ from typing import Any
 
 import safetensors.torch
 
-from grader.bundle import WEIGHTS, Bundle, open_bundle, starter_path
-from grader.export.quantisation import restored_weights
-from grader.training.asrrn import GraphShape
-from grader.training.model import GraphModel, SentenceModel, model_from_weights
-from grader.training.pretrained import load_pretrained
-from grader.training.sentence_lstm import ReaderShape
+from grader.inference.bundle import WEIGHTS, Bundle, open_bundle, starter_path
+from grader.networks.asrrn import GraphShape
+from grader.networks.model import GraphModel, SentenceModel, model_from_weights
+from grader.networks.pretrained import load_pretrained
+from grader.networks.quantisation import restored_weights
+from grader.networks.sentence_lstm import ReaderShape
 
 
 @dataclass(frozen=True)
@@ -25,14 +25,14 @@ def starting_point(
 ) -> Start:
     start = _pretrained(encoder, steps) if encoder else _starter(steps)
     if by_sentence:
-        model = SentenceModel(start.model.encoder, ReaderShape(), start.model.vocabulary.json)
+        model = SentenceModel(start.model.encoder, ReaderShape(), start.model.tokenizer.json)
         return replace(start, model=model.eval())
     return start
 
 
 def _pretrained(encoder: str, steps: int | None) -> Start:
-    network, vocabulary, name, revision = load_pretrained(encoder)
-    model = GraphModel(network, GraphShape(steps=steps or GraphShape.steps), vocabulary.json)
+    network, tokenizer, name, revision = load_pretrained(encoder)
+    model = GraphModel(network, GraphShape(steps=steps or GraphShape.steps), tokenizer.json)
     return Start(model.eval(), {"encoder": name, "revision": revision}, None)
 
 
@@ -42,4 +42,4 @@ def _starter(steps: int | None) -> Start:
     shapes["graph"] = shapes["graph"] | ({"steps": steps} if steps else {})
     weights = restored_weights(safetensors.torch.load_file(starter.path / WEIGHTS))
     origin = {key: starter.manifest["origin"][key] for key in ("encoder", "revision", "credit")}
-    return Start(model_from_weights(shapes, starter.vocabulary.json, weights), origin, starter)
+    return Start(model_from_weights(shapes, starter.tokenizer.json, weights), origin, starter)

@@ -8,9 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from grader.suspicion import ORDER_STEP, WordOrder
-from grader.tokens import Ints, Tokens, Vocabulary
-from grader.tricks import keyword_list, misspelt, shuffled, words_of
+from grader.arrays import Ints
+from grader.evaluation.tricks import keyword_list, misspelt, shuffled, words_of
+from grader.inference.tokens import TextTokenizer, Tokens
+from grader.inference.word_order import ORDER_STEP, WordOrder
 
 _UNITS = 32
 _TEXTS = 96
@@ -24,7 +25,7 @@ _HIGHEST_LIMIT = -2
 
 
 def fit_tables(
-    words: Tensor, vocabulary: Vocabulary, texts: Sequence[str], seed: int, start: Ints | None = None
+    words: Tensor, tokenizer: TextTokenizer, texts: Sequence[str], seed: int, start: Ints | None = None
 ) -> Ints:
     """The tables of `WordOrder`, as a change to `start`.
 
@@ -47,7 +48,7 @@ def fit_tables(
     rates = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps)
     for _ in range(steps):
         real, fake = zip(*(_pair(text, rng) for text in rng.choices(texts, k=_TEXTS)), strict=True)
-        tokens = vocabulary.tokenise(real + fake)
+        tokens = tokenizer.tokenise(real + fake)
         distinct, places = torch.tensor(tokens.ids).unique(return_inverse=True)
         odds = _log_odds(tables(distinct).index_select(0, places), tokens)
         functional.binary_cross_entropy_with_logits(

@@ -1,0 +1,1 @@
+"""From a model bundle and some answers to probabilities. Needs no torch."""

@@ -1,0 +1,181 @@
+"""What a model has learnt about one particular question, beside what its graph knows of all questions."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields, replace
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from grader.arrays import Floats, Ints
+from grader.inference.tokens import Tokens
+from grader.questions.bank import Question, Reference
+from grader.text import collapse_spaces
+
+UNSEEN, DISPUTED = -1, -2
+
+_HASH_BITS = 22
+_MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F], np.uint64)
+
+
+def ngrams(tokens: Tokens) -> tuple[Ints, Ints]:
+    """Each text's distinct tokens and token pairs: the texts' numbers, ascending, and the hashes."""
+    rows, ids = tokens.rows, tokens.ids.astype(np.uint64) + np.uint64(1)
+    within = rows[1:] == rows[:-1]
+    single = ids * _MIXERS[0]
+    pairs = ((single[:-1] + ids[1:]) * _MIXERS[1])[within]
+    hashes = (np.concatenate([single, pairs]) >> np.uint64(64 - _HASH_BITS)).astype(np.int64)
+    keys = np.sort(np.concatenate([rows, rows[1:][within]]) << _HASH_BITS | hashes)
+    keys = keys[np.diff(keys, prepend=-1) != 0]
+    return keys >> _HASH_BITS, keys & ((1 << _HASH_BITS) - 1)
+
+
+def tf_idf(tokens: Tokens, known: Ints, idf: Floats) -> tuple[Ints, Ints, Floats]:
+    """Rows, columns and values of the texts' unit-length vectors over the `known` (ascending) n-grams."""
+    rows, hashes = ngrams(tokens)
+    columns = np.searchsorted(known, hashes)
+    found = np.append(known, -1)[columns] == hashes
+    rows, columns = rows[found], columns[found]
+    values = idf[columns].astype(np.float64)
+    return rows, columns, values / np.sqrt(np.bincount(rows, values * values))[rows]
+
+
+def vector_prior(size: int) -> Floats:
+    """The standard deviation expected of a question's weight on each entry of the encoder's vector."""
+    meaning, wording, amount = 2.6 / np.sqrt(size), 1.4 / np.sqrt(size), 3
+    return np.repeat([meaning, wording, amount], [size // 2, size // 2, 1])
+
+
+def _hashes(texts: Iterable[str]) -> Ints:
+    digests = (blake2b(collapse_spaces(text).encode(), digest_size=8).digest() for text in texts)
+    return np.frombuffer(b"".join(digests), "<i8")
+
+
+def _dots(vectors: Floats, weights: Floats) -> Floats:
+    """[B, D] with [K, D] to [B, K]. A BLAS product would round a row differently with other neighbours."""
+    return np.einsum("bd,kd->bk", vectors, weights)
+
+
+@dataclass(frozen=True)
+class QuestionHead:
+    """A linear model over the encoder's vector and hashed n-grams, which corrects the graph's logits."""
+
+    weights: Floats  # [K, D]
+    bias: Floats  # [K]
+    ngrams: Ints  # [N]
+    idf: Floats  # [N]
+    ngram_weights: Floats  # [K, N]
+    centre: Floats  # [D], the mean training answer
+    usual_distance: float
+    distance_spread: float
+    picked: tuple[Reference, ...]
+    graded: Ints  # [G], the ascending hashes of the answers that people graded
+    graded_levels: Ints  # [G], DISPUTED where they gave one text different scores
+
+    @classmethod
+    def linear(cls, weights: Floats, bias: Floats) -> "QuestionHead":
+        """A term over the encoder's vector alone."""
+        no_floats, no_ints = np.zeros((len(bias), 0), np.float32), np.zeros(0, np.int32)
+        centre = np.zeros_like(weights[0])
+        return cls(weights, bias, no_ints, no_floats[0], no_floats, centre, 0, 1, (), no_ints, no_ints)
+
+    def remembering(self, texts: Iterable[str], levels: Ints) -> "QuestionHead":
+        """With people's grades kept by hash, so that the model never overrules one."""
+        agreed: dict[int, int] = {}
+        for key, level in zip(_hashes(texts).tolist(), levels.tolist(), strict=True):
+            agreed[key] = level if agreed.get(key, level) == level else DISPUTED
+        keys, kept = np.array(sorted(agreed.items()), np.int64).T
+        return replace(self, graded=keys, graded_levels=kept)
+
+    def earlier_labels(self, texts: Iterable[str]) -> Ints:
+        """The level that people gave to each very text in training, or UNSEEN, or DISPUTED."""
+        keys = _hashes(texts)
+        places = np.minimum(np.searchsorted(self.graded, keys), len(self.graded) - 1)
+        return np.where(self.graded[places] == keys, self.graded_levels[places], UNSEEN)
+
+    def logits(self, graph_logits: Floats, vectors: Floats, tokens: Tokens) -> Floats:
+        rows, columns, values = tf_idf(tokens, self.ngrams, self.idf)
+        lexical = [np.bincount(rows, values * level[columns], len(tokens)) for level in self.ngram_weights]
+        return graph_logits + _dots(vectors, self.weights) + self.bias + np.stack(lexical, 1)
+
+    def known_share(self, tokens: Tokens) -> Floats:
+        """Of each text's tokens and token pairs, the share that this question's graded answers also have."""
+        rows, hashes = ngrams(tokens)
+        known = np.bincount(rows, np.isin(hashes, self.ngrams), len(tokens))
+        return known / np.maximum(np.bincount(rows, minlength=len(tokens)), 1)
+
+    def novelty(self, vectors: Floats) -> Floats:
+        """How much further from the centre than a training answer, in standard deviations."""
+        return (distances(vectors, self.centre) - self.usual_distance) / self.distance_spread
+
+    def complete(self, question: Question) -> Question:
+        """The question, with the references that training picked for each score that has none."""
+        covered = {reference.score for reference in question.references}
+        added = tuple(reference for reference in self.picked if reference.score not in covered)
+        return replace(question, references=question.references + added)
+
+
+def distances(vectors: Floats, centre: Floats) -> Floats:
+    return -_dots(vectors, centre[None])[:, 0] / len(centre)
+
+
+_MATRICES = ("weights", "ngram_weights")
+_FLOATS = pa.list_(pa.float32())
+_REFERENCE = pa.struct([("id", pa.string()), ("score", pa.float64()), ("text", pa.string())])
+_SCHEMA = pa.schema(
+    {
+        "fingerprint": pa.string(),
+        "weights": _FLOATS,
+        "bias": _FLOATS,
+        "ngrams": pa.list_(pa.int32()),
+        "idf": _FLOATS,
+        "ngram_weights": _FLOATS,
+        "centre": _FLOATS,
+        "usual_distance": pa.float64(),
+        "distance_spread": pa.float64(),
+        "picked": pa.list_(_REFERENCE),
+        "graded": pa.list_(pa.int64()),
+        "graded_levels": pa.list_(pa.int16()),
+    }
+)
+
+
+def dump_heads(learnt: Mapping[str, QuestionHead]) -> bytes:
+    """An Arrow file with a row for each question's fingerprint."""
+
+    def cells(name: str) -> Iterable[Any]:
+        for one in learnt.values():
+            value = getattr(one, name)
+            yield (
+                [vars(r) for r in value]
+                if name == "picked"
+                else value.ravel()
+                if name in _MATRICES
+                else value
+            )
+
+    columns = {"fingerprint": list(learnt)} | {
+        field.name: list(cells(field.name)) for field in fields(QuestionHead)
+    }
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_file(sink, _SCHEMA) as writer:
+        writer.write_table(pa.table(columns, _SCHEMA))
+    return sink.getvalue().to_pybytes()
+
+
+def load_heads(data: bytes) -> dict[str, QuestionHead]:
+    table = pa.ipc.open_file(data).read_all()
+    learnt = {}
+    for row in range(table.num_rows):
+        cells = {
+            name: column[row].values.to_numpy()
+            if pa.types.is_list(column.type) and name != "picked"
+            else column[row].as_py()
+            for name, column in zip(table.column_names, table.columns, strict=True)
+        }
+        fingerprint = cells.pop("fingerprint")
+        cells |= {name: cells[name].reshape(len(cells["bias"]), -1) for name in _MATRICES}
+        cells["picked"] = tuple(Reference(**reference) for reference in cells["picked"])
+        learnt[fingerprint] = QuestionHead(**cells)
+    return learnt

@@ -1,0 +1,254 @@
+"""ONNX Runtime: choosing the device and running the graphs. No other module imports it."""
+
+import io
+import os
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout
+from ctypes import CDLL, byref, c_int
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from grader.arrays import Floats, Ints
+from grader.errors import GraderError
+from grader.inference.bundle import ENCODERS, PROBE, READER, RELATION, Bundle
+from grader.inference.nodes import QuestionNodes, question_nodes
+from grader.inference.sentences import SentenceTokenizer, read_in_order
+from grader.inference.tokens import TextTokenizer, Tokens, batches
+from grader.questions.bank import Question
+
+# The runtime reads this when it is imported. Without it, it reports usage and stores a device id.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import onnxruntime as ort
+
+ort.disable_telemetry_events()
+# The runtime logs a failure as well as raising it, and only the raised one is ours to word.
+_FATAL_ONLY = 4
+ort.set_default_logger_severity(_FATAL_ONLY)
+
+VERSION: str = ort.__version__
+DEVICES = ("auto", "cpu", "cuda")
+
+_CUDA = "CUDAExecutionProvider"
+_BATCH_TOKENS = {"cpu": 512, "cuda": 65_536}
+_CUDA_PADDING = 0.25
+# Counting every text as this long keeps a batch under the 6,143 rows that the fused kernel of GPUs before
+# Hopper has shared memory for.
+_CUDA_SHORTEST = 16
+_CUDA_STREAMS = 2
+# Vector kernels treat a single row, and the end of a tensor, in their own way. With whole blocks of rows,
+# every answer takes the same path through the relational graph.
+_ROW_BLOCK = 16
+_RELATED_PAIRS = {"cpu": 2048, "cuda": 1 << 19}
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    why: str
+
+
+def gpu_count() -> int:
+    """How many GPUs the NVIDIA driver offers to this process."""
+    try:
+        driver = CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+    except OSError:
+        return 0
+    count = c_int()
+    return 0 if driver.cuInit(0) or driver.cuDeviceGetCount(byref(count)) else count.value
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _session(graph: Path, gpu: int | None = None, *, unsigned: bool = False) -> Any:
+    options = ort.SessionOptions()
+    # One thread a batch and several batches at once is faster than threads within a batch.
+    options.intra_op_num_threads = 1
+    options.log_severity_level = _FATAL_ONLY
+    # ResponseBatch shapes seldom repeat, and a stored memory plan for each would grow without end.
+    options.enable_mem_pattern = False
+    options.add_session_config_entry("session.x64quantprecision", str(int(unsigned)))
+    providers: list[tuple[str, dict[str, int]]]
+    if gpu is None:
+        # SkipLayerNormalization is several times slower on CPU than the two nodes that it replaces.
+        providers, disabled = [("CPUExecutionProvider", {})], ["SkipLayerNormFusion"]
+    else:
+        providers, disabled = [(_CUDA, {"device_id": gpu, "use_tf32": 0})], []
+    session = ort.InferenceSession(
+        graph, options, providers=providers, disabled_optimizers=disabled, enable_fallback=False
+    )
+    if providers[0][0] not in session.get_providers():
+        raise RuntimeError("the CUDA provider did not load")
+    return session
+
+
+def _saturates(probe: Path) -> bool:
+    """Whether u8 x s8 products overflow here, as on x86 without VNNI.
+
+    The runtime can then use unsigned weights, which is exact. That takes twice as long even on a CPU that
+    does not need it, so it is tried and not assumed.
+    """
+    session = _session(probe)
+    return bool(session.run(None, {"x": np.full(session.get_inputs()[0].shape, 255, np.uint8)})[0].any())
+
+
+def _ran_out_of_memory(error: Exception) -> bool:
+    return any(sign in str(error).lower() for sign in ("failed to allocate", "out of memory", "alloc_failed"))
+
+
+def _to_common_shape(ids: Ints, lengths: Ints, window: int) -> tuple[Ints, Ints]:
+    """Pad a batch to one of a few shapes, since cuDNN's attention builds and keeps a plan for each."""
+    rows, columns = ids.shape
+    more_rows = -rows % (1 << max(0, rows.bit_length() - 4))
+    more_columns = min(-columns % 8, window - columns)
+    return np.pad(ids, ((0, more_rows), (0, more_columns)), "edge"), np.pad(lengths, (0, more_rows), "edge")
+
+
+class Graphs:
+    """The graphs in `folder` that were made `for_device`, running on a GPU or else on the CPU.
+
+    Safe to use from several threads.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        tokenizer: TextTokenizer,
+        for_device: str,
+        *,
+        threads: int | None = None,
+        gpu: int | None = None,
+    ) -> None:
+        self.tokenizer = tokenizer
+        self._gpu = gpu
+        self._padded = for_device == "cuda"
+        unsigned = for_device == "cpu" and _saturates(folder / PROBE)
+        self._encoder = _session(folder / ENCODERS[for_device], gpu, unsigned=unsigned)
+        self._relation = _session(folder / RELATION, gpu)
+        self._reader = _session(folder / READER, gpu) if isinstance(tokenizer, SentenceTokenizer) else None
+        self._width: int = self._encoder.get_outputs()[0].shape[1]
+        kind = "cpu" if gpu is None else "cuda"
+        self.batch_tokens = _BATCH_TOKENS[kind]
+        self._related_pairs = _RELATED_PAIRS[kind]
+        self._pool = ThreadPoolExecutor(threads or (usable_cores() if gpu is None else _CUDA_STREAMS))
+
+    def encode(
+        self, tokens: Tokens, done: Callable[[Ints], None] | None = None, centres: Floats | None = None
+    ) -> Floats:
+        """One vector per text. `done` hears of each batch's rows. A sentence-LSTM takes `centres`."""
+        if not isinstance(self.tokenizer, SentenceTokenizer):
+            return self._encode_whole(tokens, done)
+        sentences, counts = self.tokenizer.split(tokens)
+        vectors = read_in_order(self._encode_whole(sentences, None), counts, centres, self._read)
+        if done:
+            done(np.arange(len(tokens)))
+        return vectors
+
+    def _read(self, sentences: Floats) -> Floats:
+        return self._in_blocks(self._reader, "sentences", sentences, sentences.shape[1], {})[0]
+
+    def _encode_whole(self, tokens: Tokens, done: Callable[[Ints], None] | None) -> Floats:
+        vectors = np.empty((len(tokens), self._width), np.float32)
+        lengths = self.tokenizer.input_lengths(tokens)
+
+        def run(rows: Ints) -> None:
+            vectors[rows] = self._encode_batch(*self.tokenizer.add_special_tokens(tokens, rows))
+            if done:
+                done(rows)
+
+        if self._padded:
+            parts = batches(np.maximum(lengths, _CUDA_SHORTEST), self.batch_tokens, _CUDA_PADDING)
+        else:
+            parts = batches(lengths, self.batch_tokens)
+        list(self._pool.map(run, parts))
+        return vectors
+
+    def _encode_batch(self, ids: Ints, lengths: Ints) -> Floats:
+        """Out of memory, the batch is done in halves, and later batches start smaller."""
+        inputs = _to_common_shape(ids, lengths, self.tokenizer.max_length) if self._padded else (ids, lengths)
+        try:
+            return self._encoder.run(None, {"tokens": inputs[0], "lengths": inputs[1]})[0][: len(ids)]
+        except Exception as error:  # The runtime's exceptions share no base class.
+            if not _ran_out_of_memory(error):
+                raise
+            if len(ids) == 1:
+                raise GraderError(
+                    "There is not enough free memory to grade even one answer. Close other programs that "
+                    "use the device, or choose another with --device."
+                ) from error
+        self.batch_tokens = min(self.batch_tokens, ids.size // 2)
+        halves = zip(np.array_split(ids, 2), np.array_split(lengths, 2), strict=True)
+        return np.concatenate([self._encode_batch(*half) for half in halves])
+
+    def to_device(self, nodes: QuestionNodes) -> Mapping[str, Any]:
+        """Put a question's tensors on the device, where they stay for all its answers."""
+        place = ("cpu", 0) if self._gpu is None else ("cuda", self._gpu)
+        return {
+            name: ort.OrtValue.ortvalue_from_numpy(part, *place) for name, part in nodes._asdict().items()
+        }
+
+    def relate(self, answers: Floats, held: Mapping[str, Any]) -> tuple[Floats, Floats]:
+        """Logits [B, K] and similarities [B, R] for answers to one question."""
+        logits, similarity = self._in_blocks(
+            self._relation, "answers", answers, held["references"].shape()[1], held
+        )
+        return logits, similarity
+
+    def _in_blocks(
+        self, session: Any, name: str, rows: Floats, pairs: int, held: Mapping[str, Any]
+    ) -> list[Floats]:
+        """Run a graph on whole blocks of its input `name`. Each row meets `pairs` references or sentences."""
+        step = _ROW_BLOCK * max(1, self._related_pairs // (_ROW_BLOCK * pairs))
+        parts = []
+        for start in range(0, len(rows), step):
+            block = rows[start : start + step]
+            if spare := -len(block) % _ROW_BLOCK:
+                block = np.concatenate([block, block[:1].repeat(spare, axis=0)])
+            parts.append(session.run(None, {name: block, **held}))
+        return [np.concatenate(part)[: len(rows)] for part in zip(*parts, strict=True)]
+
+
+def start(bundle: Bundle, device: str, *, threads: int | None = None, gpu: int = 0) -> tuple[Graphs, Device]:
+    """Start the graphs on the device asked for. `auto` takes CUDA only after a trial run has worked."""
+    if device not in DEVICES:
+        raise GraderError(f"There is no device '{device}'. Choose one of: {', '.join(DEVICES)}.")
+    why = "it was asked for"
+    if device != "cpu":
+        why = _cuda_obstacle(gpu)
+        if not why:
+            try:
+                with redirect_stdout(io.StringIO()):  # It prints what it cannot find.
+                    ort.preload_dlls()
+                graphs = Graphs(bundle.path, bundle.tokenizer, "cuda", gpu=gpu)
+                _try_out(graphs)
+                return graphs, Device("cuda", f"GPU {gpu} passed a trial run")
+            except Exception as error:
+                why = (
+                    f"CUDA did not start ({str(error).strip().splitlines()[0][:200]}). It needs a driver for "
+                    'CUDA 13, and the libraries that pip install ".[cuda]" adds in a clone of grader'
+                )
+        if device == "cuda":
+            raise GraderError(f"Cannot use --device cuda: {why}. Use --device cpu to grade without a GPU.")
+    return Graphs(bundle.path, bundle.tokenizer, "cpu", threads=threads), Device("cpu", why)
+
+
+def _try_out(graphs: Graphs) -> None:
+    def encode(texts: list[str]) -> Floats:
+        return graphs.encode(graphs.tokenizer.tokenise(texts))
+
+    (nodes,) = question_nodes([Question("trial", "Does it run?", (0, 1))], encode)
+    if not np.isfinite(graphs.relate(encode(["It does."]), graphs.to_device(nodes))[0]).all():
+        raise RuntimeError("its results were not numbers")
+
+
+def _cuda_obstacle(gpu: int) -> str:
+    if _CUDA not in ort.get_available_providers():
+        return "this build of ONNX Runtime has no CUDA provider (onnxruntime-gpu has)"
+    if gpu >= gpu_count():
+        return "no NVIDIA driver with a visible GPU was found"
+    return ""

@@ -1,0 +1,1 @@
+"""Whole jobs over a file, a folder or a cluster."""

@@ -1,0 +1,1 @@
+"""The torch modules and their checkpoint. Needs the `train` extra."""

@@ -1,0 +1,100 @@
+"""The encoder's weights in int8, with a fixed scale for each layer's input.
+
+A scale taken from the batch would make an answer's grade depend on its neighbours, and one taken from each
+token costs a fifth of the time. Fixed scales are accurate once outlying channels have been shrunk, with the
+weights growing to match (SmoothQuant, Xiao et al. 2023).
+"""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from grader.inference.tokens import Tokens
+from grader.networks.encoder import Dense, Int8Embedding
+from grader.networks.model import Model
+
+SCALE = "_scale"
+"""Ends the name of an int8 matrix's scales, one for each output or word."""
+
+_SMOOTHING = 0.75
+_MEASURED_TEXTS = 1500
+_WIDER_GRID = 1.03
+
+
+def calibrate_activations(model: Model, tokens: Tokens) -> None:
+    """Record the span of each dense layer's input over a sample of the texts.
+
+    A few texts would miss the extremes, so they only widen the spans that the model had.
+    """
+
+    def widen(layer: Dense, inputs: tuple[Tensor]) -> None:
+        low, high = inputs[0].flatten(0, -2).aminmax(dim=0)
+        layer.input_range[0].clamp_(max=low)
+        layer.input_range[1].clamp_(min=high)
+
+    layers = [layer for layer in model.modules() if isinstance(layer, Dense)]
+    for layer in layers if len(tokens) >= _MEASURED_TEXTS else ():
+        layer.input_range.zero_()
+    with model.mixed_precision():
+        model.watch(layers, widen, tokens, _MEASURED_TEXTS)
+
+
+def smoothing_factors(input_range: Tensor) -> Tensor:
+    """What each input channel is multiplied by before it is rounded."""
+    reach = input_range.abs().amax(0).clamp(min=1e-6)
+    return (reach.median() / reach).clamp(max=1) ** _SMOOTHING
+
+
+def scale_and_zero_point(input_range: Tensor) -> tuple[float, int]:
+    """The scale and zero point that fit the shrunk input into a uint8."""
+    low, high = (float(end) for end in (input_range * smoothing_factors(input_range)).aminmax())
+    scale = max(high - low, 1e-6) / 255
+    return scale, round(-low / scale)
+
+
+def _just_off_the_grid(steps: Tensor) -> bool:
+    """The mean cosine is 1 for whole numbers, and within a few standard errors of 0 for arbitrary ones."""
+    return max(0.02, 4 / steps.numel() ** 0.5) < float((2 * torch.pi * steps).cos().mean()) < 0.9999
+
+
+def _round_rows(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    # Scales are held to bf16's precision, so that rounding weights that were restored changes nothing.
+    scales = (matrix.abs().amax(1).clamp(min=1e-12) / 127).bfloat16().float()
+    if _just_off_the_grid(matrix / scales[:, None]):
+        # Restored weights that were tuned by less than a step would be rounded back, and the tuning lost.
+        scales = (_WIDER_GRID * scales).bfloat16().float()
+    return (matrix / scales[:, None]).round().clamp(-127, 127).to(torch.int8), scales
+
+
+def stored_weights(model: Model, precision: str) -> dict[str, Tensor]:
+    """The model's weights as the graphs read them: dense matrices as [in, out], and int8 unless fp32."""
+    stored = dict(model.state_dict())
+    for name, layer in model.named_modules():
+        key = f"{name}.weight"
+        if isinstance(layer, Dense | Int8Embedding) and precision == "int8":
+            shrunk = smoothing_factors(layer.input_range) if isinstance(layer, Dense) else 1
+            stored[key], stored[key + SCALE] = _round_rows(stored[key] / shrunk)
+        if isinstance(layer, Dense):
+            stored[key] = stored[key].T.contiguous()
+    return stored
+
+
+def restored_weights(stored: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The inverse of `stored_weights`, but for the rounding."""
+    weights = {}
+    for key, value in stored.items():
+        input_range = (
+            stored.get(key.removesuffix("weight") + "input_range") if key.endswith("weight") else None
+        )
+        if input_range is not None:
+            value = value.T
+        if key + SCALE in stored:
+            value = (
+                value
+                * stored[key + SCALE][:, None]
+                * (1 if input_range is None else smoothing_factors(input_range))
+            )
+        if not key.endswith(SCALE):
+            weights[key] = value
+    return weights

@@ -1,1 +1,0 @@
-"""Learning platforms: their exports in, and their gradebooks out."""

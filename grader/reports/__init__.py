@@ -1,0 +1,1 @@
+"""What is made of a scored file: the class report and the gradebooks."""

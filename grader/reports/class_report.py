@@ -1,0 +1,123 @@
+"""A page about a class: what students wrote, what it earned, and what is left to read."""
+
+import sys
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import yaml
+
+from grader.jobs.provenance import questions_of
+from grader.outcomes import GRADE_SCHEMA, Reason, Status
+from grader.records import read_record
+from grader.reports.answer_groups import Answer, sort_answers, total
+from grader.reports.pages import check_page_name, write_page
+from grader.responses.reading import read_scored
+from grader.scoring.scorer import Scorer
+from grader.tables.formats import check_readable
+from grader.tables.sheet import as_text
+from grader.text import number_text
+
+ENCODED_ANSWERS = 2000
+"""How many unmatched answers are searched for new groups, shared among the questions. It bounds the time."""
+
+_FEWEST_ENCODED = 50
+_WHY = {
+    Reason.LOW_CONFIDENCE: "the model is unsure",
+    Reason.NO_EVIDENCE: "the model is not proven on this question",
+    Reason.TOO_LONG: "too long for the model to read in full",
+    Reason.UNREADABLE: "the model could not read it",
+    Reason.JUMBLED: "it reads like a list of words",
+    Reason.REPETITIVE: "it repeats itself",
+    Reason.REPEATS_QUESTION: "it repeats the question",
+    Reason.ODD_CHARACTERS: "it has hidden characters or look-alike letters",
+    Reason.ADDRESSES_GRADER: "it tells the grader what to do",
+    Reason.NO_REFERENCES: "the question has no reference",
+    Reason.NOT_TRAINED: "the model was not trained on this question",
+    Reason.UNKNOWN_QUESTION: "the question is unknown",
+}
+
+
+@dataclass(frozen=True)
+class ClassReport:
+    """What was written, in counts."""
+
+    output: Path
+    questions: int
+    answers: int
+    to_review: int
+    new_groups: int
+
+
+def write_report(
+    scored: Path | str,
+    output: Path | str,
+    *,
+    questions: Path | str | None = None,
+    model: Path | str | None = None,
+    device: str = "auto",
+) -> ClassReport:
+    """Write one self-contained HTML page about a scored file. It shows the file's grades and gives none.
+
+    The questions and the model, which finds the new groups, default to those that the file was scored with.
+    """
+    source, page = Path(scored), Path(output)
+    check_readable(source)
+    check_page_name(page, [source])
+    bank = questions_of(source, questions, model)
+    table = read_scored(source, bank)
+    recorded = read_record(source).get("model_folder")
+    model = model or (recorded if recorded and Path(recorded).is_dir() else None)
+    predictor = Scorer(model, bank, device=device).predictor
+
+    answers = _by_question(table)
+    # These have the references that training picked, too.
+    known = {question.id: question for question in predictor.questions if question.id in answers}
+    most = max(_FEWEST_ENCODED, ENCODED_ANSWERS // max(len(answers), 1))
+    sections = [
+        sort_answers(key, known.get(key), answers[key], predictor.encode_texts, most)
+        for key in [*known, *sorted(answers.keys() - known.keys())]
+    ]
+    statuses: Counter[str] = Counter()
+    for section in sections:
+        statuses.update(section.statuses)
+    write_page(
+        page,
+        "class.html",
+        name=source.name,
+        sections=sections,
+        statuses=statuses,
+        total=total,
+        why=_WHY,
+        as_reference=_as_reference,
+    )
+    new_groups = sum(len(section.new_groups) for section in sections)
+    return ClassReport(page, len(sections), statuses.total(), statuses[Status.REVIEW], new_groups)
+
+
+def _by_question(table: pa.Table) -> dict[str, list[Answer]]:
+    """Rows that differ only in the student become one Answer."""
+    named = [name for name in ("student_id", "response_id") if name in table.column_names]
+    students = as_text(table[named[0]]).to_pylist() if named else [""] * len(table)
+    texts = map(str.strip, as_text(table["response"]).to_pylist())
+    columns = [as_text(table["question_id"]), *(table[name] for name in GRADE_SCHEMA.names)]
+    alike: defaultdict[tuple[Any, ...], list[str]] = defaultdict(list)
+    for student, *row in zip(students, texts, *(column.to_pylist() for column in columns), strict=True):
+        alike[tuple(row)].append(student)
+    answers: defaultdict[str, list[Answer]] = defaultdict(list)
+    for (text, question_id, *grade), who in alike.items():
+        answer = Answer(text, **dict(zip(GRADE_SCHEMA.names, grade, strict=True)), students=sorted(who))
+        if answer.status != Status.NOT_ASKED:
+            answers[question_id].append(answer)
+    return answers
+
+
+def _as_reference(answer: Answer) -> str:
+    """An entry for a question's `references`, on one line so that it can be pasted at any indentation."""
+    score = "null" if answer.score is None else number_text(answer.score)
+    text = yaml.safe_dump(
+        " ".join(answer.text.split()), default_style='"', allow_unicode=True, width=sys.maxsize
+    )
+    return f'- {{score: {score}, text: {text.strip()}, feedback: ""}}'

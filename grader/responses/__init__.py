@@ -1,0 +1,1 @@
+"""Students' answers, read from any layout into one row per answer."""

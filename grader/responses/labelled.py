@@ -1,0 +1,69 @@
+"""Answers that people have graded, as training and calibration use them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from grader.arrays import Flags, Ints
+from grader.text import digest, fold_case
+
+SAMPLED = "sampled"
+"""The column in which `sample` says why it chose an answer: RANDOM or VARIED."""
+
+RANDOM, VARIED = "random", "varied"
+
+HELD_OUT_ONE_IN = 10
+"""Answers whose hash is a multiple of this are the first to be kept out of any training."""
+
+
+@dataclass(frozen=True)
+class LabelledAnswers:
+    """One entry per answer. `labels` are places on the question's scale.
+
+    `students` is '' where unknown, and `sampled` is how `sample` came to choose the answer, if it did.
+    """
+
+    question_ids: NDArray[Any]
+    texts: NDArray[Any]
+    labels: Ints
+    students: NDArray[Any]
+    sampled: NDArray[Any]
+
+    @classmethod
+    def of(
+        cls,
+        question_ids: Sequence[str],
+        texts: Sequence[str],
+        labels: Sequence[int],
+        students: Sequence[str] = (),
+        sampled: Sequence[str] = (),
+    ) -> "LabelledAnswers":
+        blank = [""] * len(texts)
+        ids, answers, *rest = (
+            np.array(c, object) for c in (question_ids, texts, students or blank, sampled or blank)
+        )
+        return cls(ids, answers, np.array(labels, int), *rest)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: Ints | Flags | slice) -> "LabelledAnswers":
+        return LabelledAnswers(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def __add__(self, other: "LabelledAnswers") -> "LabelledAnswers":
+        return LabelledAnswers(
+            *(np.concatenate([getattr(g, f.name) for g in (self, other)]) for f in fields(self))
+        )
+
+    def by_question(self) -> dict[str, Ints]:
+        rows: dict[str, list[int]] = {}
+        for row, question_id in enumerate(self.question_ids):
+            rows.setdefault(question_id, []).append(row)
+        return {question_id: np.array(numbers) for question_id, numbers in rows.items()}
+
+    def hashes(self) -> list[str]:
+        """A name for each answer that is the same for equal texts, and does not reveal them."""
+        return [digest([q, fold_case(text)]) for q, text in zip(self.question_ids, self.texts, strict=True)]

@@ -1,0 +1,1 @@
+"""Learning platforms' exports, reshaped into one row per answer."""

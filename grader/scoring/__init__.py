@@ -1,0 +1,1 @@
+"""From probabilities to a decision: each row's score, status and matched reference."""

@@ -1,0 +1,112 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from conftest import EXAMPLES, invented_grades, run_grader
+
+import grader
+from grader.inference import runtime
+from grader.inference.bundle import open_bundle
+from grader.scoring.decisions import CUDA_TOLERANCE, policies
+
+NO_GPU = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
+needs_gpu = pytest.mark.skipif(not runtime.gpu_count(), reason="needs a GPU")
+
+
+def test_without_a_gpu_auto_takes_the_cpu_quietly(tiny_model):
+    done = run_grader("score", EXAMPLES / "responses.csv", "--model", tiny_model, "-o", "-", env=NO_GPU)
+    assert done.returncode == 0
+    assert len(done.stdout.splitlines()) == 31
+    assert "on cpu" in done.stderr
+    assert "cuda" not in done.stderr.lower()
+
+
+def test_without_a_gpu_asking_for_cuda_says_what_is_missing(tiny_model):
+    done = run_grader(
+        "score", EXAMPLES / "responses.csv", "--model", tiny_model, "-o", "-", "--device", "cuda", env=NO_GPU
+    )
+    assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
+    assert "NVIDIA driver" in done.stderr or "no CUDA provider" in done.stderr
+
+
+def test_info_names_the_device_its_reason_and_the_card():
+    done = run_grader("info", env=NO_GPU)
+    assert "Device: cpu, because " in done.stdout
+    assert "SemEval-2013" in done.stdout
+
+
+@pytest.mark.skipif(runtime.gpu_count() > 0, reason="needs a machine without a GPU")
+def test_a_cuda_session_never_falls_back_to_the_cpu_unnoticed(tiny_model, monkeypatch, capfd):
+    monkeypatch.setattr(runtime, "_cuda_obstacle", lambda gpu: "")  # As with a driver but no libraries.
+    assert grader.Scorer(tiny_model).device.name == "cpu"
+    assert capfd.readouterr().out == ""
+    with pytest.raises(grader.GraderError, match=r"CUDA did not start.*\[cuda\]"):
+        grader.Scorer(tiny_model, device="cuda")
+
+
+class SmallDevice:
+    """The real session, on a device with room for only so many tokens."""
+
+    def __init__(self, session, room):
+        self.session, self.room = session, room
+
+    def run(self, outputs, inputs):
+        if inputs["tokens"].size > self.room:
+            raise RuntimeError("BFCArena::AllocateRawInternal Failed to allocate memory for requested buffer")
+        return self.session.run(outputs, inputs)
+
+
+def test_batches_shrink_after_running_out_of_memory(tiny_model):
+    bundle = open_bundle(tiny_model)
+    graphs = runtime.Graphs(tiny_model, bundle.tokenizer, "cuda")
+    tokens = bundle.tokenizer.tokenise(invented_grades(200)["response"].to_pylist())
+    expected = graphs.encode(tokens)
+    graphs._encoder = SmallDevice(graphs._encoder, room=100)
+    np.testing.assert_allclose(graphs.encode(tokens), expected, atol=0.02)
+    assert graphs.batch_tokens < 200
+    graphs._encoder.room = 1
+    with pytest.raises(grader.GraderError, match="not enough free memory"):
+        graphs.encode(tokens)
+
+
+def test_on_cuda_a_row_near_the_threshold_goes_to_review(tiny_model):
+    bundle = open_bundle(tiny_model)
+    cpu, cuda = (policies(bundle, 0.9, device)(bundle.questions["1a"]) for device in ("cpu", "cuda"))
+    assert cuda.threshold == cpu.threshold + CUDA_TOLERANCE
+
+
+@needs_gpu
+@pytest.mark.parametrize("which", ["tiny", "starter"])
+def test_cuda_agrees_with_itself_and_with_the_cpu(which, tiny_model):
+    answers = invented_grades(300, seed=3).drop_columns("human_score")
+
+    def confidence(table, device):
+        scorer = grader.Scorer(
+            tiny_model if which == "tiny" else None, EXAMPLES / "questions.yaml", device=device
+        )
+        return grader.score_table(table, scorer)["confidence"].to_numpy()
+
+    together = confidence(answers, "cuda")
+    np.testing.assert_allclose(confidence(answers.slice(0, 7), "cuda"), together[:7], atol=CUDA_TOLERANCE)
+    assert np.abs(confidence(answers, "cpu") - together).mean() < 0.03
+
+
+def test_scoring_opens_no_socket_leaves_no_telemetry_and_loads_no_training_code(tmp_path):
+    script = """
+import sys
+events = []
+sys.addaudithook(lambda event, _: event.startswith("socket.") and events.append(event))
+import grader
+grader.score_file(*sys.argv[1:])
+events = [event for event in events if event != "socket.gethostname"]
+print(events, sorted({"torch", "transformers", "dask", "sklearn", "pandas"} & sys.modules.keys()))
+"""
+    (home := tmp_path / "home").mkdir()
+    # The runtime keeps quiet by itself where CI is set, so nothing is inherited.
+    environment = {"HOME": str(home), "TMPDIR": str(home), "SYSTEMROOT": os.environ.get("SYSTEMROOT", "")}
+    command = [sys.executable, "-c", script, EXAMPLES / "responses.csv", tmp_path / "out.csv"]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
+    assert done.stdout == "[] []\n"
+    assert list(home.iterdir()) == []
