@@ -1,4 +1,4 @@
-"""Telling grader's outputs from the user's own files, and the JSON record beside each table that it writes."""
+"""Telling the files that grader wrote from the user's own, and the JSON record beside each of its tables."""
 
 import json
 import os
