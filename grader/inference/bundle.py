@@ -11,13 +11,19 @@ from typing import Any
 import numpy as np
 
 from grader.arrays import Ints
-from grader.inference.calibration import Calibration, Evidence
+from grader.inference.calibration import (
+    Calibration,
+    Evidence,
+    Policy,
+    known_thresholds,
+    new_question_threshold,
+)
 from grader.inference.heads import QuestionHead, load_heads
 from grader.inference.manifest import read_manifest
 from grader.inference.sentences import SentenceTokenizer
 from grader.inference.tokens import TextTokenizer
 from grader.inference.word_order import WordOrder
-from grader.questions.bank import Question
+from grader.questions.bank import Question, QuestionBank, SameQuestion, twins
 from grader.questions.question_file import read_questions
 from grader.text import digest
 
@@ -85,6 +91,36 @@ class Bundle:
     @cached_property
     def heads(self) -> dict[str, QuestionHead]:
         return load_heads((self.path / HEADS).read_bytes())
+
+    @property
+    def fragmentation_limit(self) -> float:
+        return self.manifest["fragmentation_limit"]
+
+    def heads_for(self, questions: QuestionBank) -> dict[str, QuestionHead]:
+        """The heads of those `questions` that the model was trained on, under any id, for `Predictor`."""
+        return {
+            questions[key].fingerprint: self.heads[name] for key, name in self._stored_as(questions).items()
+        }
+
+    def policies(self, questions: QuestionBank, agreement: float) -> dict[str, Policy]:
+        """The temperature of each of the `questions`, and the confidence that `auto` needs, by id."""
+        untrained = Policy(self.new.temperature, new_question_threshold(self.new, agreement))
+        policies, thresholds = dict.fromkeys(questions, untrained), known_thresholds(self.known, agreement)
+        for key, name in self._stored_as(questions).items():
+            references = self.heads[name].complete(questions[key]).references_fingerprint
+            policies[key] = Policy(self.known.temperature, thresholds.get(digest([name, references])))
+        return policies
+
+    def _stored_as(self, questions: QuestionBank) -> dict[str, str]:
+        """For the id of each trained question, the fingerprint that it had in training."""
+        found = {key: q.fingerprint for key, q in questions.items() if q.fingerprint in self.heads}
+        # Parsing the model's own questions is needed only where an id has changed.
+        if len(found) < min(len(questions), len(self.heads)):
+            same, shared = SameQuestion(questions), twins(self.questions)
+            for key, earlier in self.questions.items():
+                if earlier.fingerprint in self.heads and (today := same(earlier, twin=key in shared)):
+                    found.setdefault(today.id, earlier.fingerprint)
+        return found
 
     @cached_property
     def tokenizer(self) -> TextTokenizer:

@@ -32,6 +32,14 @@ class Calibration:
     evidence: Mapping[str, Evidence]
 
 
+@dataclass(frozen=True)
+class Policy:
+    """How one question's logits become grades. With no threshold, the evidence supports no `auto`."""
+
+    temperature: float
+    threshold: float | None
+
+
 def log_softmax(logits: Floats) -> Floats:
     shifted = logits.astype(np.float64) - logits.max(-1, keepdims=True)
     return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 from conftest import EXAMPLES, run_grader
@@ -77,3 +78,29 @@ def test_a_model_is_replaced_only_by_a_complete_one(copy):
     with replacing(copy) as draft:
         (draft / "whole").touch()
     assert [path.name for path in copy.parent.rglob("*")] == ["model", "whole"]
+
+
+def test_a_model_of_format_1_knows_a_question_by_its_text_and_scale_and_not_by_its_id():
+    bundle = open_bundle(EXAMPLES.parent / "tests/stored/0.1.0/model")
+    first, second, third = bundle.questions.values()
+    questions = {
+        second.id: replace(first, id=second.id),
+        first.id: replace(second, id=first.id, scores=(*second.scores, 9)),
+        "edited": replace(third, id="edited", references=third.references[1:]),
+    }
+    heads, policies = bundle.heads_for(questions), bundle.policies(questions, 0.8)
+    assert heads.keys() == {questions[second.id].fingerprint, questions["edited"].fingerprint}
+    assert heads[questions[second.id].fingerprint] is bundle.heads[first.fingerprint]
+    assert policies[second.id] == bundle.policies(bundle.questions, 0.8)[first.id]
+    assert [policy.threshold is None for policy in policies.values()] == [False, True, True]
+    assert [policy.temperature == bundle.known.temperature for policy in policies.values()] == [
+        True,
+        False,
+        True,
+    ]
+
+
+def test_of_two_questions_with_one_text_only_the_one_with_the_trained_id_is_known():
+    bundle = open_bundle(EXAMPLES.parent / "tests/stored/0.1.0/model")
+    first = bundle.questions["1a"]
+    assert bundle.heads_for({"copy": replace(first, id="copy"), "1a": first}).keys() == {first.fingerprint}
