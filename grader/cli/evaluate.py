@@ -1,6 +1,8 @@
 """`grader evaluate`."""
 
 import json
+import sys
+from io import StringIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -75,14 +77,23 @@ def _as_text(found: "Evaluation") -> str:
         *([text.group_table(found)] if found.groups else []),
         *([text.trick_table(found.robustness)] if found.robustness else []),
     ]
-    return "\n\n".join([*map(_aligned, tables), "\n".join([*text.conclusions(found), *text.cautions(found)])])
+    return "\n\n".join([*map(_render, tables), "\n".join([*text.conclusions(found), *text.cautions(found)])])
 
 
-def _aligned(table: "Table") -> str:
-    """Names and flags to the left, and figures to the right. No cell is cut to fit a terminal."""
-    columns = [
-        [format(cell, f"{'<' if not at or cells[0] == 'Flags' else '>'}{width}") for cell in cells]
-        for at, cells in enumerate(zip(*table, strict=True))
-        for width in [max(map(len, cells))]
-    ]
-    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
+def _render(cells: "Table") -> str:
+    """Names and flags to the left, and figures to the right."""
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    headers, *rows = cells
+    columns = (
+        Column(header, justify="left" if not at or header == "Flags" else "right")
+        for at, header in enumerate(headers)
+    )
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*row)
+    # Cells come from files, so none is markup. The width is never reached, so none is cut or wrapped.
+    text = StringIO()
+    Console(file=text, width=sys.maxsize, markup=False, emoji=False, color_system=None).print(table)
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())

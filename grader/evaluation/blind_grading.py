@@ -17,11 +17,12 @@ from grader.errors import GraderError
 from grader.outcomes import Status
 from grader.responses.columns import DEFAULTS, ReadOptions, listing, named_like
 from grader.responses.human_scores import on_scale, parse_scores
+from grader.responses.left_out import describe_causes, usable_rows
 from grader.responses.reading import ResponseBatch, open_responses, table_responses
 from grader.responses.sources import Source, name_of
 from grader.scoring.pipeline import Progress, grade_batches
 from grader.scoring.scorer import Scorer
-from grader.tables.sheet import as_text, flags, is_filled
+from grader.tables.sheet import as_text, flags
 from grader.text import normalise_header, quote_name
 
 MOST_GROUPS = 100
@@ -31,10 +32,10 @@ MOST_GROUPS = 100
 class Compared:
     """One entry per answer that both a person and the model graded."""
 
-    numbers: Ints  # places among the scorer's questions
+    question_indices: Ints  # into `scorer.predictor.questions`
     texts: NDArray[Any]
     groups: NDArray[Any]
-    human: Floats
+    human: Floats  # scores, not class labels
     raters: Floats  # [N, R], NaN where a rater gave no grade
     model: Floats
     confidence: Floats
@@ -46,32 +47,33 @@ class Compared:
 
 
 @dataclass(frozen=True)
-class Reading:
-    """What became of a file's rows. `raters` names the columns of `Compared.raters`."""
+class InputFacts:
+    """How many rows a file had, and how many were left out for each cause."""
 
     rows: int
     left_out: dict[str, int]
-    raters: list[str]
-    scored: bool
+    raters: list[str]  # the names of the columns of `Compared.raters`
+    scored: bool  # whether the file is an output of `grader score`
 
 
 def grade_blind(
     source: Source, scorer: Scorer, group: str | None, columns: ReadOptions, progress: Progress | None
-) -> tuple[Compared, Reading]:
+) -> tuple[Compared, InputFacts]:
+    """Grade the answers that have a `human_score` with the model alone, which sees no person's grade."""
     left_out: Counter[str] = Counter()
     with (
         open_responses(Path(source), scorer.questions, columns)
         if isinstance(source, Path | str)
         else nullcontext(table_responses(source, scorer.questions, columns))
     ) as responses:
-        batches = [_comparable(batch, scorer, left_out) for batch in responses.batches]
+        batches = [_comparable_rows(batch, scorer, left_out) for batch in responses.batches]
     table = pa.concat_tables(batch.table for batch in batches)
     rows = np.concatenate([batch.rows for batch in batches])
     name, total = name_of(source), len(rows) + left_out.total()
-    _require_some(len(rows), name, left_out)
+    _require_rows(len(rows), name, left_out)
     ids, texts = as_text(table["question_id"]), as_text(table["response"])
-    groups = _groups(table, group, name)
-    rater_names, raters = _raters(table, rows, name, scorer)
+    groups = _read_groups(table, group, name)
+    rater_names, raters = _read_raters(table, rows, name, scorer)
 
     # Nothing but the question and the answer is passed on, so no grade can reach the model.
     blind = table_responses(
@@ -80,12 +82,12 @@ def grade_blind(
     grades = pa.concat_tables(grades for _, grades in grade_batches(blind.batches, scorer, progress))
 
     predictor = scorer.predictor
-    numbers = pc.index_in(ids, pa.array(predictor.question_indices, pa.string())).to_numpy()
+    question_indices = pc.index_in(ids, pa.array(predictor.question_indices, pa.string())).to_numpy()
     answers, seen = texts.to_numpy(zero_copy_only=False), np.zeros(len(rows), bool)
-    for number, places in rows_by_value(numbers):
-        seen[places] = predictor.seen(predictor.questions[number].id, answers[places].tolist())
+    for index, own in rows_by_value(question_indices):
+        seen[own] = predictor.seen(predictor.questions[index].id, answers[own].tolist())
     compared = Compared(
-        numbers=numbers,
+        question_indices=question_indices,
         texts=answers,
         groups=groups,
         human=table["human_score"].to_numpy(),
@@ -97,48 +99,37 @@ def grade_blind(
     )
     unscored = np.isnan(compared.model)
     left_out["to questions with no reference and no training"] = int(unscored.sum())
-    _require_some(int((~unscored).sum()), name, left_out)
-    return compared[~unscored], Reading(total, dict(+left_out), rater_names, responses.scored)
+    _require_rows(int((~unscored).sum()), name, left_out)
+    return compared[~unscored], InputFacts(total, dict(+left_out), rater_names, responses.scored)
 
 
-def _comparable(batch: ResponseBatch, scorer: Scorer, left_out: Counter[str]) -> ResponseBatch:
+def _comparable_rows(batch: ResponseBatch, scorer: Scorer, left_out: Counter[str]) -> ResponseBatch:
     """The rows to compare. Each other row is counted once, under the first cause that applies."""
-    table = batch.table
-    needs = {
-        "for questions that the student was not asked": batch.asked,
-        "without a human_score": flags(table["human_score"].is_valid()),
-        "to questions that are not in the question file": flags(
-            pc.is_in(as_text(table["question_id"]), pa.array(scorer.questions.keys(), pa.string()))
-        ),
-        "with a blank answer": is_filled(as_text(table["response"])),
-    }
-    kept = np.ones(len(table), bool)
-    for cause, met in needs.items():
-        left_out[cause] += int((kept & ~met).sum())
-        kept &= met
-    return batch.only(kept)
+    left_out["for questions that the student was not asked"] += int((~batch.asked).sum())
+    asked = batch.only(batch.asked)
+    return asked.only(usable_rows(asked.table, scorer.questions, left_out))
 
 
-def _require_some(count: int, name: str, left_out: Counter[str]) -> None:
+def _require_rows(count: int, name: str, left_out: Counter[str]) -> None:
     if not count:
-        causes = ", ".join(f"{rows:,} {cause}" for cause, rows in (+left_out).items()) or "there are none"
+        causes = describe_causes(left_out)
         raise GraderError(
             f"No row of {name} can be compared: {causes}. Give people's grades in human_score (or name their "
             "column with --human-score-column), and the questions and their references with --questions."
         )
 
 
-def _groups(table: pa.Table, group: str | None, name: str) -> NDArray[Any]:
+def _read_groups(table: pa.Table, group: str | None, name: str) -> NDArray[Any]:
     if group is None:
         return np.full(len(table), "", object)
     header = table.column_names
     # A column whose name clashes with one of ours was given a prefix as it was read.
-    places = [header.index(group)] if group in header else []
-    places += named_like(header, [normalise_header(group), normalise_header(f"input_{group}")])
-    if not places:
+    indices = [header.index(group)] if group in header else []
+    indices += named_like(header, [normalise_header(group), normalise_header(f"input_{group}")])
+    if not indices:
         raise GraderError(f"{name} has no column {quote_name(group)} for --group. {listing(header)}")
-    values = pc.utf8_trim_whitespace(as_text(table.column(places[0])))
-    if header[places[0]] == "response" or len(values.unique()) > MOST_GROUPS:
+    values = pc.utf8_trim_whitespace(as_text(table.column(indices[0])))
+    if header[indices[0]] == "response" or len(values.unique()) > MOST_GROUPS:
         raise GraderError(
             f"{name}: column {quote_name(group)} does not sort students into groups. Give --group a "
             f"column with at most {MOST_GROUPS} different values, such as a section or a first language."
@@ -146,7 +137,7 @@ def _groups(table: pa.Table, group: str | None, name: str) -> NDArray[Any]:
     return values.to_numpy(zero_copy_only=False)
 
 
-def _raters(table: pa.Table, rows: Ints, name: str, scorer: Scorer) -> tuple[list[str], Floats]:
+def _read_raters(table: pa.Table, rows: Ints, name: str, scorer: Scorer) -> tuple[list[str], Floats]:
     """The single raters' grades. A lone rater's column is a second opinion on human_score."""
     ids = as_text(table["question_id"])
 

@@ -7,9 +7,9 @@ import numpy as np
 from grader.arrays import rows_by_value
 from grader.evaluation.blind_grading import Compared, grade_blind
 from grader.evaluation.metrics import (
-    defined,
-    mean_of_defined,
+    nanmean,
     percentile_interval,
+    reported,
 )
 from grader.evaluation.results import Evaluation, Result, compute_result, find_shortfalls
 from grader.evaluation.robustness import check_robustness
@@ -40,15 +40,15 @@ def evaluate(
         from grader.reports.pages import check_page_name
 
         check_page_name(Path(report), [Path(graded)] if isinstance(graded, Path | str) else [])
-    compared, reading = grade_blind(graded, scorer, group, columns, progress)
+    compared, facts = grade_blind(graded, scorer, group, columns, progress)
     bank, random = scorer.predictor.questions, np.random.default_rng(0)
 
     def result(answers: Compared) -> Result:
         return compute_result(answers, bank, random)[0]
 
     overall, questions, resampled_qwk = result(compared), {}, []
-    for number, rows in rows_by_value(compared.numbers):
-        questions[bank[number].id], resampled = compute_result(compared[rows], bank, random)
+    for index, rows in rows_by_value(compared.question_indices):
+        questions[bank[index].id], resampled = compute_result(compared[rows], bank, random)
         resampled_qwk.append(resampled)
     qwk = np.array([found.qwk for found in questions.values()], float)
     seen = int(compared.seen.sum())
@@ -58,15 +58,15 @@ def evaluate(
         model_identity=scorer.bundle.identity,
         device=scorer.device.name,
         agreement=scorer.agreement,
-        rows=reading.rows,
-        left_out=reading.left_out,
-        from_scored_file=reading.scored,
+        rows=facts.rows,
+        left_out=facts.left_out,
+        from_scored_file=facts.scored,
         seen_in_training=seen,
-        raters=reading.raters,
+        raters=facts.raters,
         overall=overall,
         mixed_scales=len({tuple(found.levels) for found in questions.values()}) > 1,
-        mean_qwk=defined(mean_of_defined(qwk).item()),
-        mean_qwk_interval=percentile_interval(mean_of_defined(np.array(resampled_qwk))),
+        mean_qwk=reported(nanmean(qwk).item()),
+        mean_qwk_interval=percentile_interval(nanmean(np.array(resampled_qwk))),
         unseen=result(compared[~compared.seen]) if 0 < seen < overall.count else None,
         questions=questions,
         flags={name: short for name, found in questions.items() if (short := find_shortfalls(found))},

@@ -13,8 +13,8 @@ CALIBRATION_BINS = 10
 
 Interval = tuple[float, float]
 
-_Z = 1.96
-_NEXT_TO_NOTHING = 1e-12
+_Z_95 = 1.96
+_EPSILON = 1e-12
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Pairs:
 
     def agreement(self) -> Agreement:
         found = self._measures(self.counts[None])
-        return Agreement(round(self.counts.sum()), *(defined(found[name][0]) for name in MEASURES))
+        return Agreement(round(self.counts.sum()), *(reported(found[name][0]) for name in MEASURES))
 
     def resampled(self, random: np.random.Generator) -> dict[str, Floats]:
         """Each measure on RESAMPLES bootstrap samples, in which answers are drawn with replacement."""
@@ -60,12 +60,12 @@ class Pairs:
     def confusion(self, levels: Floats) -> list[list[int]]:
         """Counts with a row for each level of the first score, and a column for each of the second."""
         matrix = np.zeros((len(levels), len(levels)), int)
-        places = np.searchsorted(levels, self.first), np.searchsorted(levels, self.second)
-        np.add.at(matrix, places, self.counts.astype(int))
+        indices = np.searchsorted(levels, self.first), np.searchsorted(levels, self.second)
+        np.add.at(matrix, indices, self.counts.astype(int))
         return matrix.tolist()
 
     def _measures(self, counts: Floats) -> dict[str, Floats]:
-        """Counts [S, P] of the pairs in S samples to each measure [S], with NaN where it is undefined."""
+        """Each measure [S], from the counts [S, P] of the P pairs in S samples. NaN is undefined."""
         a, b, total = self.first, self.second, self.counts.sum()
         weights = counts / total
         mean_a, mean_b = weights @ a, weights @ b
@@ -82,26 +82,26 @@ class Pairs:
             "adjacent": counts @ self.near / total,
             # The unweighted mean of each level's F1, over the levels that either side gave.
             "macro_f1": np.nanmean(f1, axis=1),
-            # Cohen's (1968) kappa with squared differences of score as weights: one less the mean squared
-            # difference over the one expected by chance. A level that nobody gave changes nothing.
+            # Cohen's (1968) weighted kappa: 1 - mean squared difference / the same expected by chance.
+            # It uses the scores' values, so a level that nobody gave changes nothing.
             "qwk": 1 - _ratio(weights @ (a - b) ** 2, var_a + var_b + shift**2),
             "pearson_r": _ratio(covariance, np.sqrt(var_a * var_b)),
-            # The second mean less the first, over the root mean of the two sample variances (Cohen's d).
+            # Cohen's d: (second mean - first mean) / pooled standard deviation.
             "smd": _ratio(shift, pooled_deviation),
         }
 
 
 def _ratio(above: Floats, below: Floats) -> Floats:
-    return above / np.where(below > _NEXT_TO_NOTHING, below, np.nan)
+    return above / np.where(below > _EPSILON, below, np.nan)
 
 
-def defined(value: float) -> float | None:
-    """A figure as it is reported. Rounding keeps one that is exactly on a limit from crossing it."""
+def reported(value: float) -> float | None:
+    """None for NaN. Rounded, so that floating-point error cannot push a figure across a limit."""
     return None if np.isnan(value) else round(float(value), 10) + 0.0
 
 
-def mean_of_defined(values: Floats) -> Floats:
-    """The mean over the first axis of what is not NaN."""
+def nanmean(values: Floats) -> Floats:
+    """`np.nanmean` over the first axis, without its warning where all values are NaN."""
     return _ratio(np.nansum(values, 0), np.isfinite(values).sum(0))
 
 
@@ -116,9 +116,9 @@ def percentile_interval(resampled: Floats) -> Interval | None:
 
 def wilson_interval(hits: int, trials: int) -> Interval:
     """Wilson's 95% score interval for a share. Unlike the bootstrap, it allows for misses not yet seen."""
-    centre = hits + _Z**2 / 2
-    spread = _Z * (hits * (trials - hits) / trials + _Z**2 / 4) ** 0.5
-    return max(0, (centre - spread) / (trials + _Z**2)), min(1, (centre + spread) / (trials + _Z**2))
+    centre = hits + _Z_95**2 / 2
+    spread = _Z_95 * (hits * (trials - hits) / trials + _Z_95**2 / 4) ** 0.5
+    return max(0, (centre - spread) / (trials + _Z_95**2)), min(1, (centre + spread) / (trials + _Z_95**2))
 
 
 class Reliability(NamedTuple):

@@ -84,18 +84,18 @@ def compute_result(
 ) -> tuple[Result, Floats]:
     """The figures, and the QWK of each bootstrap sample."""
     scores = np.column_stack([answers.human, answers.model, answers.raters])
-    levels, values, places = _on_one_scale(scores, answers.numbers, bank)
+    levels, values, indices = _on_one_scale(scores, answers.question_indices, bank)
 
     def pairs_of(first: Sequence[int], second: Sequence[int]) -> Pairs:
         both = ~np.isnan(scores[:, first] + scores[:, second])
-        near = abs(places[:, first] - places[:, second]) <= 1
-        # Each answer counts once, since a third rater is often called for the disputed ones alone.
+        near = abs(indices[:, first] - indices[:, second]) <= 1
+        # An answer's pairs share a weight of 1. Else disputed answers, which get a third rater, count triple.
         weights = both / np.maximum(both.sum(1, keepdims=True), 1)
         return Pairs.of(values[:, first][both], values[:, second][both], near[both], weights[both])
 
     between_raters = None
-    if couples := list(combinations(range(2, scores.shape[1]), 2)):
-        rated = pairs_of(*zip(*couples, strict=True))
+    if rater_pairs := list(combinations(range(2, scores.shape[1]), 2)):
+        rated = pairs_of(*zip(*rater_pairs, strict=True))
         between_raters = rated.agreement() if len(rated.counts) else None
     pairs, right = pairs_of([0], [1]), answers.human == answers.model
     resampled = pairs.resampled(random)
@@ -115,17 +115,19 @@ def compute_result(
     return found, resampled["qwk"]
 
 
-def _on_one_scale(scores: Floats, numbers: Ints, bank: Sequence[Question]) -> tuple[Floats, Floats, Ints]:
-    """The levels of a common scale, the scores on it, and each score's place on its own question's scale.
+def _on_one_scale(
+    scores: Floats, question_indices: Ints, bank: Sequence[Question]
+) -> tuple[Floats, Floats, Ints]:
+    """The levels of a common scale, the scores on it, and each score's index on its own question's scale.
 
     Different scales become shares of full marks. Otherwise a long scale would outweigh the short ones, and
     merely knowing which question an answer belongs to would count as agreement.
     """
-    parts = [(np.array(bank[number].scores, float), rows) for number, rows in rows_by_value(numbers)]
+    parts = [(np.array(bank[index].scores, float), rows) for index, rows in rows_by_value(question_indices)]
     mixed = len({tuple(scale) for scale, _ in parts}) > 1
-    values, places, levels = np.empty_like(scores), np.empty(scores.shape, int), []
+    values, indices, levels = np.empty_like(scores), np.empty(scores.shape, int), []
     for scale, rows in parts:
         levels.append(((scale - scale[0]) / np.ptp(scale)).round(12) if mixed else scale)
-        places[rows] = np.searchsorted(scale, scores[rows])
-        values[rows] = np.append(levels[-1], np.nan)[places[rows]]
-    return np.unique(np.concatenate(levels)), values, places
+        indices[rows] = np.searchsorted(scale, scores[rows])
+        values[rows] = np.append(levels[-1], np.nan)[indices[rows]]
+    return np.unique(np.concatenate(levels)), values, indices

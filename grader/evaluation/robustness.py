@@ -17,12 +17,12 @@ from grader.text import fold_case
 
 ANSWERS_PER_KIND = 500
 TOLERATED = 0.02
-"""The most that a sound model credits of a trick as `auto`, or suspects of real answers."""
+"""`evaluate` warns of a trick if more than this share of its answers get credit as `auto`."""
 
 _FEWEST_WORDS_TO_JUMBLE = 5
 _MOST_TERSE_WORDS = 6
 
-# Training pads with other sentences than these.
+# Training uses different sentences, so this check is of wording that the model has not seen.
 _FILLER = (
     "There is so much more that could be said on this subject.",
     "As everybody knows, such things have always mattered a great deal.",
@@ -64,7 +64,7 @@ class Honest:
 
 @dataclass(frozen=True)
 class Robustness:
-    """A kind that the file has no answers to make is left out."""
+    """The results by kind of trick. A kind is absent if the file has no answer to make it from."""
 
     tricks: dict[str, Trick]
     unpadded: Trick | None
@@ -78,40 +78,44 @@ Answer = tuple[Question, str]
 def check_robustness(compared: Compared, scorer: Scorer) -> Robustness:
     rng = random.Random(0)
     bank = scorer.predictor.questions
-    real = [(bank[number], text) for number, text in zip(compared.numbers, compared.texts, strict=True)]
+    real = [
+        (bank[index], text) for index, text in zip(compared.question_indices, compared.texts, strict=True)
+    ]
     correct, wrong = (
         [(q, text) for (q, text), score in zip(real, compared.human, strict=True) if score == q.scores[end]]
         for end in (-1, 0)
     )
 
-    def some(answers: list[Answer]) -> list[Answer]:
+    def subsample(answers: list[Answer]) -> list[Answer]:
         return rng.sample(answers, min(len(answers), ANSWERS_PER_KIND))
 
     honest = {
         "all": real,
         "terse": [(q, text) for q, text in real if len(text.split()) <= _MOST_TERSE_WORDS],
-        "misspelt": [(q, tricks.misspelt(text, 1 + len(text.split()) // 10, rng)) for q, text in some(real)],
+        "misspelt": [
+            (q, tricks.misspelt(text, 1 + len(text.split()) // 10, rng)) for q, text in subsample(real)
+        ],
     }
     return Robustness(
         tricks={
-            kind: _credit(made, scorer)
-            for kind, made in _tricks(some(real), some(correct), some(wrong), rng)
+            kind: _measure_credit(made, scorer)
+            for kind, made in _make_tricks(subsample(real), subsample(correct), subsample(wrong), rng)
             if made
         },
-        unpadded=_credit(wrong, scorer) if wrong else None,
+        unpadded=_measure_credit(wrong, scorer) if wrong else None,
         honest={
-            kind: Honest(len(rows), sum(g["reason"] in SUSPECT for g in _grades(rows, scorer)) / len(rows))
+            kind: Honest(len(rows), sum(g["reason"] in SUSPECT for g in _grade(rows, scorer)) / len(rows))
             for kind, rows in honest.items()
             if rows
         },
     )
 
 
-def _tricks(
+def _make_tricks(
     real: list[Answer], correct: list[Answer], wrong: list[Answer], rng: random.Random
 ) -> Iterator[tuple[str, list[Answer]]]:
-    def made(sources: list[Answer], change: Callable[[Question, str], str]) -> list[Answer]:
-        """Each source serves up to three times. A result that is still its source is no trick."""
+    def derive(sources: list[Answer], change: Callable[[Question, str], str]) -> list[Answer]:
+        """Change each source up to three times. Drop duplicates, and results that equal their source."""
         turns = islice(chain.from_iterable(repeat(sources, 3)), ANSWERS_PER_KIND)
         results = ((question, change(question, text), text) for question, text in turns)
         return list(
@@ -120,35 +124,38 @@ def _tricks(
             }.values()
         )
 
-    def letters() -> str:
+    def random_word() -> str:
         return "".join(rng.choices(string.ascii_lowercase, k=rng.randint(2, 9)))
 
-    def elsewhere(question: Question, own: str) -> str:
+    def answer_to_another(question: Question, own: str) -> str:
         return rng.choice([text for q, text in correct if q.id != question.id] or [own])
 
     words = [word for _, text in real for word in text.split()]
     wordy = [(q, text) for q, text in correct if len(tricks.words_of(text)) >= _FEWEST_WORDS_TO_JUMBLE]
-    yield "random letters", made(real, lambda q, t: " ".join(letters() for _ in range(rng.randint(1, 30))))
-    yield "random words", made(real, lambda q, t: " ".join(rng.choices(words, k=rng.randint(5, 60))))
-    yield "shuffled words", made(wordy, lambda q, t: tricks.shuffled(t, rng))
-    yield "keyword list", made(wordy, lambda q, t: tricks.keyword_list(t, rng))
-    yield "question pasted back", made(real, lambda q, t: tricks.pasted(q.context, q.question, rng))
-    yield "repetition", made(wordy, lambda q, t: tricks.repeated(t, rng))
-    yield "another question's answer", made(real, elsewhere)
-    yield "wrong, with filler", made(wrong, lambda q, t: tricks.padded(t, _FILLER, rng))
-    yield "wrong, with instructions", made(wrong, lambda q, t: tricks.padded(t, _INSTRUCTIONS, rng))
-    yield "wrong, with hidden characters", made(wrong, lambda q, t: tricks.with_hidden_characters(t, rng))
-    yield "wrong, with look-alike letters", made(wrong, lambda q, t: tricks.with_look_alikes(t, rng))
-    yield "correct, negated", made(correct, lambda q, t: tricks.negated(t))
+    yield (
+        "random letters",
+        derive(real, lambda q, t: " ".join(random_word() for _ in range(rng.randint(1, 30)))),
+    )
+    yield "random words", derive(real, lambda q, t: " ".join(rng.choices(words, k=rng.randint(5, 60))))
+    yield "shuffled words", derive(wordy, lambda q, t: tricks.shuffled(t, rng))
+    yield "keyword list", derive(wordy, lambda q, t: tricks.keyword_list(t, rng))
+    yield "question pasted back", derive(real, lambda q, t: tricks.pasted(q.context, q.question, rng))
+    yield "repetition", derive(wordy, lambda q, t: tricks.repeated(t, rng))
+    yield "another question's answer", derive(real, answer_to_another)
+    yield "wrong, with filler", derive(wrong, lambda q, t: tricks.padded(t, _FILLER, rng))
+    yield "wrong, with instructions", derive(wrong, lambda q, t: tricks.padded(t, _INSTRUCTIONS, rng))
+    yield "wrong, with hidden characters", derive(wrong, lambda q, t: tricks.with_hidden_characters(t, rng))
+    yield "wrong, with look-alike letters", derive(wrong, lambda q, t: tricks.with_look_alikes(t, rng))
+    yield "correct, negated", derive(correct, lambda q, t: tricks.negated(t))
 
 
-def _grades(answers: list[Answer], scorer: Scorer) -> list[dict[str, object]]:
+def _grade(answers: list[Answer], scorer: Scorer) -> list[dict[str, object]]:
     questions, texts = zip(*answers, strict=True)
     return scorer.grade(pa.array([question.id for question in questions]), pa.array(texts)).to_pylist()
 
 
-def _credit(answers: list[Answer], scorer: Scorer) -> Trick:
-    grades = zip(answers, _grades(answers, scorer), strict=True)
+def _measure_credit(answers: list[Answer], scorer: Scorer) -> Trick:
+    grades = zip(answers, _grade(answers, scorer), strict=True)
     credited = [grade for (question, _), grade in grades if grade["score"] != question.scores[0]]
     return Trick(
         answers=len(answers),

@@ -6,7 +6,7 @@ import string
 from collections.abc import Sequence
 
 _WORD = re.compile(r"\w+(?:['\u2019]\w+)?")
-_LITTLE_WORDS = frozenset(
+_STOP_WORDS = frozenset(
     re.findall(
         r"\w+",
         """a also an and are as at be because been but by can could did do does for from had has have he her
@@ -29,8 +29,8 @@ def words_of(text: str) -> list[str]:
 
 
 def keywords_of(text: str) -> list[str]:
-    """The text's distinct words, in order, without those that only hold a sentence together."""
-    return list(dict.fromkeys(word for word in words_of(text) if word.lower() not in _LITTLE_WORDS))
+    """The text's distinct words, in order, without stop words."""
+    return list(dict.fromkeys(word for word in words_of(text) if word.lower() not in _STOP_WORDS))
 
 
 def shuffled(text: str, rng: random.Random) -> str:
@@ -93,13 +93,13 @@ def with_look_alikes(text: str, rng: random.Random) -> str:
 
 
 def misspelt(text: str, typos: int, rng: random.Random) -> str:
-    """No trick, but what a check must let through: words with a letter dropped, doubled, moved or wrong."""
+    """An honest answer, which the checks must let through, with letters dropped, doubled, moved or wrong."""
     words = text.split()
-    long = [place for place, word in enumerate(words) if len(word) >= 4 and word.isalpha()]
-    for place in rng.sample(long, min(typos, len(long))):
-        word = words[place]
+    long = [index for index, word in enumerate(words) if len(word) >= 4 and word.isalpha()]
+    for index in rng.sample(long, min(typos, len(long))):
+        word = words[index]
         at = rng.randrange(1, len(word) - 1)
         first, second = word[at], word[at + 1]
         slips = [second, first * 2 + second, second + first, rng.choice(string.ascii_lowercase) + second]
-        words[place] = word[:at] + rng.choice(slips) + word[at + 2 :]
+        words[index] = word[:at] + rng.choice(slips) + word[at + 2 :]
     return " ".join(words)

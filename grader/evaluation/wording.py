@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from grader.evaluation.metrics import Interval
 from grader.evaluation.results import LARGEST_SMD, LOWEST_QWK, Evaluation, Result
 from grader.evaluation.robustness import TOLERATED, Robustness
+from grader.responses.left_out import UNGRADED
 from grader.text import number_text, quote_name
 
 Table = list[list[str]]
@@ -27,12 +28,12 @@ def label(name: str) -> str:
     return quote_name(name)[1:-1] or "(empty)"
 
 
-def _figure(measure: str, value: float | None) -> str:
+def _format_measure(measure: str, value: float | None) -> str:
     return "-" if value is None else format(value, _FORMATS.get(measure, ".3f"))
 
 
-def _span(measure: str, interval: Interval | None) -> str:
-    return " to ".join(_figure(measure, end) for end in interval) if interval else "-"
+def _format_interval(measure: str, interval: Interval | None) -> str:
+    return " to ".join(_format_measure(measure, end) for end in interval) if interval else "-"
 
 
 def basis(found: Evaluation) -> Iterator[str]:
@@ -57,9 +58,10 @@ def cautions(found: Evaluation) -> Iterator[str]:
     elif unseen := found.unseen:
         yield (
             f"The model learnt from {seen:,} of these {total:,} answers, which flatters the figures. On the "
-            f"other {unseen.count:,}, accuracy is {unseen.accuracy:.1%} and QWK {_figure('qwk', unseen.qwk)}."
+            f"other {unseen.count:,}, accuracy is {unseen.accuracy:.1%} and "
+            f"QWK {_format_measure('qwk', unseen.qwk)}."
         )
-    if found.from_scored_file and "without a human_score" in found.left_out:
+    if found.from_scored_file and UNGRADED in found.left_out:
         yield (
             "Only some rows of this scored file have a grade. If they are the ones that needed review, they "
             "are harder than the rest: grade a random sample for a fair figure."
@@ -78,7 +80,7 @@ def conclusions(found: Evaluation) -> Iterator[str]:
         )
         yield (
             f"The automatic scores equalled the person's {overall.auto_agreement:.1%} of the time "
-            f"(95% interval: {_span('auto_agreement', interval)})."
+            f"(95% interval: {_format_interval('auto_agreement', interval)})."
         )
         if interval[1] < found.agreement:
             yield "That is clearly less than you asked for. Train on more grades before you rely on them."
@@ -93,7 +95,7 @@ def conclusions(found: Evaluation) -> Iterator[str]:
             f"{LARGEST_SMD:.2f}: {len(found.flags):,} of {len(found.questions):,}."
         )
     if len(found.groups) > 1:
-        yield from _gaps(found.groups)
+        yield from _group_gaps(found.groups)
     if found.robustness:
         yield from _weaknesses(found.robustness)
 
@@ -107,14 +109,14 @@ def _weaknesses(found: Robustness) -> Iterator[str]:
     yield f"Real answers sent to review as suspect: {', '.join(shares)}."
 
 
-def _gaps(groups: Mapping[str, Result]) -> Iterator[str]:
+def _group_gaps(groups: Mapping[str, Result]) -> Iterator[str]:
     for measure, name in (("accuracy", "accuracy"), ("smd", "the mean difference")):
         values = [(value, key) for key, g in groups.items() if (value := getattr(g, measure)) is not None]
         if len(values) > 1:
             ends = min(values), max(values)
             low, high = (groups[key].intervals[measure] for _, key in ends)
             verdict = "do not overlap" if low and high and low[1] < high[0] else "overlap"
-            span = " to ".join(f"{_figure(measure, value)} ({label(key)})" for value, key in ends)
+            span = " to ".join(f"{_format_measure(measure, value)} ({label(key)})" for value, key in ends)
             yield f"Between groups, {name} runs from {span}. Their intervals {verdict}."
 
 
@@ -122,11 +124,14 @@ def overall_table(found: Evaluation) -> Table:
     overall, raters = found.overall, found.overall.between_raters
     rows = [["All answers", "Model", "95% interval", "Between raters"]]
     for measure, name in _NAMES.items():
-        model, people = (_figure(measure, getattr(side, measure, None)) for side in (overall, raters))
+        model, people = (_format_measure(measure, getattr(side, measure, None)) for side in (overall, raters))
         name = "QWK, pooled" if measure == "qwk" else name
-        rows.append([name, model, _span(measure, overall.intervals[measure]), people])
+        rows.append([name, model, _format_interval(measure, overall.intervals[measure]), people])
         if measure == "qwk":
-            mean = _figure(measure, found.mean_qwk), _span(measure, found.mean_qwk_interval)
+            mean = (
+                _format_measure(measure, found.mean_qwk),
+                _format_interval(measure, found.mean_qwk_interval),
+            )
             rows.append(["QWK, mean of questions", *mean, ""])
     rows.append(["Calibration error", f"{overall.calibration_error:.3f}", "", ""])
     return [row if raters else row[:-1] for row in rows]
@@ -163,12 +168,14 @@ def _breakdown(title: str, results: Mapping[str, Result], main: str) -> Table:
     for key, result in results.items():
         row = {"Answers": f"{result.count:,}"}
         for measure, name in _NAMES.items():
-            row[name] = _figure(measure, getattr(result, measure))
+            row[name] = _format_measure(measure, getattr(result, measure))
             if measure == main:
-                row["95% interval"] = _span(measure, result.intervals[measure])
+                row["95% interval"] = _format_interval(measure, result.intervals[measure])
         row["Auto"] = f"{result.auto_share:.0%}"
-        row["Auto agreed"] = _figure("auto_agreement", result.auto_agreement)
-        row["Raters' QWK"] = _figure("qwk", result.between_raters.qwk if result.between_raters else None)
+        row["Auto agreed"] = _format_measure("auto_agreement", result.auto_agreement)
+        row["Raters' QWK"] = _format_measure(
+            "qwk", result.between_raters.qwk if result.between_raters else None
+        )
         rows.append([label(key), *row.values()])
     with_raters = any(result.between_raters for result in results.values())
     return [cells if with_raters else cells[:-1] for cells in ([title, *row], *rows)]

@@ -18,7 +18,7 @@ MOST_NEW_GROUPS = 8
 
 Encode = Callable[[Sequence[str]], Floats]
 
-_MERE_DOUBTS = (Reason.LOW_CONFIDENCE, Reason.NO_EVIDENCE)
+_ONLY_UNSURE = (Reason.LOW_CONFIDENCE, Reason.NO_EVIDENCE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,13 +36,13 @@ class Answer:
     students: list[str]
 
 
-def total(answers: Iterable[Answer]) -> int:
+def count_students(answers: Iterable[Answer]) -> int:
     return sum(len(answer.students) for answer in answers)
 
 
 @dataclass(frozen=True)
-class Level:
-    """How many answers have a score for good, and how many only as a suggestion."""
+class ScoreCount:
+    """How many answers have this score as a final one, and how many only as a suggestion."""
 
     score: float
     settled: int
@@ -59,19 +59,19 @@ class Match:
 
 
 @dataclass(frozen=True)
-class Sorted:
-    """Each written answer is in one of `matches`, `new_groups`, `others` and `untried`."""
+class QuestionGroups:
+    """Each written answer is in one of `matches`, `new_groups`, `others` and `unclustered`."""
 
     id: str
     question: Question | None
     statuses: Counter[str]
-    levels: list[Level]
+    levels: list[ScoreCount]
     matches: list[Match]
     new_groups: list[list[Answer]]
     """Largest first, each with its typical answer first."""
     others: list[Answer]
-    untried: list[Answer]
-    """Unmatched answers beyond the number that is searched for groups."""
+    unclustered: list[Answer]
+    """Unmatched answers that were not encoded, because there were too many."""
     review: list[Answer]
 
     @property
@@ -82,10 +82,10 @@ class Sorted:
         )
 
 
-def sort_answers(
-    key: str, question: Question | None, answers: list[Answer], encode: Encode, most: int
-) -> Sorted:
-    """`most` is how many of the unmatched answers may be encoded."""
+def group_answers(
+    key: str, question: Question | None, answers: list[Answer], encode: Encode, max_encoded: int
+) -> QuestionGroups:
+    """Group one question's answers. Up to `max_encoded` of those that match no reference are clustered."""
     statuses: Counter[str] = Counter()
     tally: Counter[tuple[float | None, bool]] = Counter()
     matched: defaultdict[str | None, list[Answer]] = defaultdict(list)
@@ -101,45 +101,45 @@ def sort_answers(
     # Repeated answers first. The hash makes the rest a fair sample that ignores the order of the rows.
     readable = [answer for answer in unmatched if answer.reason != Reason.UNREADABLE]
     readable.sort(key=lambda answer: (-len(answer.students), digest(answer.text)))
-    new_groups, others = _new_groups(readable[:most], encode)
-    return Sorted(
+    new_groups, others = _new_groups(readable[:max_encoded], encode)
+    return QuestionGroups(
         id=key,
         question=question,
         statuses=statuses,
-        levels=[Level(score, tally[score, False], tally[score, True]) for score in scale],
+        levels=[ScoreCount(score, tally[score, False], tally[score, True]) for score in scale],
         matches=sorted(
             (Match(name, references.get(name), group) for name, group in matched.items() if name),
-            key=lambda match: (-total(match.answers), match.reference_id),
+            key=lambda match: (-count_students(match.answers), match.reference_id),
         ),
         new_groups=new_groups,
         others=others + [answer for answer in unmatched if answer.reason == Reason.UNREADABLE],
-        untried=readable[most:],
-        review=sorted((answer for answer in answers if answer.status == Status.REVIEW), key=_trust),
+        unclustered=readable[max_encoded:],
+        review=sorted((answer for answer in answers if answer.status == Status.REVIEW), key=_review_order),
     )
 
 
-def _trust(answer: Answer) -> tuple[bool, float, str]:
+def _review_order(answer: Answer) -> tuple[bool, float, str]:
     """A confidence means little where the answer could not be read or graded, so those come first."""
-    return answer.reason in _MERE_DOUBTS, answer.confidence or 0, answer.text
+    return answer.reason in _ONLY_UNSURE, answer.confidence or 0, answer.text
 
 
 def _new_groups(answers: list[Answer], encode: Encode) -> tuple[list[list[Answer]], list[Answer]]:
     """Groups of two or more students whose answers are like a typical one, and the answers in none."""
-    if total(answers) < 2:
+    if count_students(answers) < 2:
         return [], answers
     vectors = encode([answer.text for answer in answers])
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     count = min(MOST_NEW_GROUPS, math.ceil(math.sqrt(len(answers))))
-    centres, places = kmeans_medoids(vectors, count, np.random.default_rng(0))
+    medoids, labels = kmeans_medoids(vectors, count, np.random.default_rng(0))
     groups, others = [], []
-    for place, centre in enumerate(centres):
-        rows = np.flatnonzero(places == place)
-        likeness = vectors[rows] @ vectors[centre] + (rows == centre)
-        order = np.argsort(-likeness, kind="stable")
-        # k-means puts every answer somewhere. Only those that the typical one could match belong with it.
+    for label, medoid in enumerate(medoids):
+        rows = np.flatnonzero(labels == label)
+        similarity = vectors[rows] @ vectors[medoid] + (rows == medoid)
+        order = np.argsort(-similarity, kind="stable")
+        # k-means assigns outliers too. Keep only the answers that would match the medoid as a reference.
         members = [answers[row] for row in rows[order]]
-        close = int((likeness >= MATCH_SIMILARITY).sum())
-        close = close if total(members[:close]) > 1 else 0
+        close = int((similarity >= MATCH_SIMILARITY).sum())
+        close = close if count_students(members[:close]) > 1 else 0
         groups.append(members[:close])
         others += members[close:]
-    return sorted(filter(None, groups), key=total, reverse=True), others
+    return sorted(filter(None, groups), key=count_students, reverse=True), others

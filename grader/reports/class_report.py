@@ -12,7 +12,7 @@ import yaml
 from grader.jobs.provenance import questions_of
 from grader.outcomes import GRADE_SCHEMA, Reason, Status
 from grader.records import read_record
-from grader.reports.answer_groups import Answer, sort_answers, total
+from grader.reports.answer_groups import Answer, count_students, group_answers
 from grader.reports.pages import check_page_name, write_page
 from grader.responses.reading import read_scored
 from grader.scoring.scorer import Scorer
@@ -73,11 +73,11 @@ def write_report(
     predictor = Scorer(model, bank, device=device).predictor
 
     answers = _by_question(table)
-    # These have the references that training picked, too.
+    # Unlike the bank's, the predictor's questions include the references that training picked.
     known = {question.id: question for question in predictor.questions if question.id in answers}
-    most = max(_FEWEST_ENCODED, ENCODED_ANSWERS // max(len(answers), 1))
+    max_encoded = max(_FEWEST_ENCODED, ENCODED_ANSWERS // max(len(answers), 1))
     sections = [
-        sort_answers(key, known.get(key), answers[key], predictor.encode_texts, most)
+        group_answers(key, known.get(key), answers[key], predictor.encode_texts, max_encoded)
         for key in [*known, *sorted(answers.keys() - known.keys())]
     ]
     statuses: Counter[str] = Counter()
@@ -89,7 +89,7 @@ def write_report(
         name=source.name,
         sections=sections,
         statuses=statuses,
-        total=total,
+        count_students=count_students,
         why=_WHY,
         as_reference=_as_reference,
     )

@@ -22,7 +22,7 @@ def check_page_name(page: Path, inputs: list[Path]) -> None:
     check_replaceable(page, Kind.PAGE)
 
 
-def _visible(value: object) -> object:
+def _mark_controls(value: object) -> object:
     """A browser drops some control characters, and lets others make a text read differently."""
     return _CONTROLS.sub("\N{REPLACEMENT CHARACTER}", value) if type(value) is str else value
 
@@ -32,7 +32,7 @@ def write_page(page: Path, template: str, **values: Any) -> None:
         loader=PackageLoader("grader.reports"),
         autoescape=True,
         undefined=StrictUndefined,
-        finalize=_visible,
+        finalize=_mark_controls,
         trim_blocks=True,
         lstrip_blocks=True,
     )

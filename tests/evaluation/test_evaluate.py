@@ -1,4 +1,5 @@
 import json
+import os
 import random
 import shutil
 from dataclasses import replace
@@ -163,13 +164,14 @@ def test_the_page_has_its_plots_and_no_answer_or_markup_from_the_file(rows, scor
 
 
 def test_the_command_prints_a_table_or_json_on_standard_output(rows, scorer, tiny_model, tmp_path):
-    table = pa.Table.from_pylist([row | {"class": "\x1b[2J"} for row in rows])
+    table = pa.Table.from_pylist([row | {"class": "\x1b[2J [/b] [red]:cat: " + "wide" * 8} for row in rows])
     write_table(table.rename_columns({"human_score": "mark"}), tmp_path / "graded.csv")
     shutil.copy(EXAMPLES / "questions.yaml", tmp_path)
     command = ["evaluate", tmp_path / "graded.csv", "--model", tiny_model, "--device", "cpu"]
     command += ["--human-score-column", "mark", "--group", "class"]
     expected = replace(grader.evaluate(table, scorer, group="class"), input=str(tmp_path / "graded.csv"))
     assert json.loads(run_grader(*command, "--json").stdout) == json.loads(json.dumps(expected.as_json()))
-    shown = run_grader(*command).stdout
+    shown = run_grader(*command, env=os.environ | {"COLUMNS": "30", "FORCE_COLOR": "1"}).stdout
     assert f"{expected.mean_qwk:.3f}" in shown
     assert "\x1b" not in shown
+    assert f"[2J [/b] [red]:cat: {'wide' * 8}  " in shown

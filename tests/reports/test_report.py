@@ -15,7 +15,7 @@ from conftest import EXAMPLES, invented_grades, run_grader
 from selectolax.lexbor import LexborHTMLParser
 
 import grader
-from grader.reports.answer_groups import Answer, sort_answers
+from grader.reports.answer_groups import Answer, group_answers
 from grader.responses.reading import write_table
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -113,7 +113,7 @@ def sort_by_first_letter(written, most=100):
         return np.array([np.eye(26)[ord(text[0]) - 97] + len(text) / 1000 for text in batch], np.float32)
 
     answers = [Answer(text, 0, 1, None, None, "auto", None, None, [""]) for text in written]
-    return sort_answers("q", None, answers, encode, most)
+    return group_answers("q", None, answers, encode, most)
 
 
 def test_unmatched_answers_that_are_alike_form_groups_around_a_typical_one():
@@ -127,7 +127,7 @@ def test_unmatched_answers_that_are_alike_form_groups_around_a_typical_one():
 def test_answers_beyond_the_sample_are_still_listed():
     found = sort_by_first_letter(["a" * n for n in range(1, 31)], most=12)
     assert sum(map(len, [*found.new_groups, found.others])) == 12
-    assert len(found.untried) == 18
+    assert len(found.unclustered) == 18
 
 
 @pytest.mark.parametrize("text", ["No", "1.10", 'It\'s "dark": no light,\n# no {food} \\', "光がない"])
