@@ -4,6 +4,8 @@ from enum import StrEnum
 
 import pyarrow as pa
 
+DEFAULT_AGREEMENT = 0.9
+
 
 class Status(StrEnum):
     AUTO = "auto"
@@ -28,6 +30,29 @@ class Reason(StrEnum):
     NO_REFERENCES = "no_references"
     NOT_TRAINED = "not_trained"
     UNKNOWN_QUESTION = "unknown_question"
+    CONFLICT = "conflict"
+    DISPUTED = "disputed"
+    QUESTION_CHANGED = "question_changed"
+
+
+WHY = {
+    Reason.LOW_CONFIDENCE: "the model is unsure",
+    Reason.NO_EVIDENCE: "the model is not proven on this question",
+    Reason.TOO_LONG: "too long for the model to read in full",
+    Reason.UNREADABLE: "the model could not read it",
+    Reason.JUMBLED: "it reads like a list of words",
+    Reason.REPETITIVE: "it repeats itself",
+    Reason.REPEATS_QUESTION: "it repeats the question",
+    Reason.ODD_CHARACTERS: "it has hidden characters or look-alike letters",
+    Reason.ADDRESSES_GRADER: "it tells the grader what to do",
+    Reason.NO_REFERENCES: "the question has no reference",
+    Reason.NOT_TRAINED: "the model was not trained on this question",
+    Reason.UNKNOWN_QUESTION: "the question is unknown",
+    Reason.CONFLICT: "people gave it different grades",
+    Reason.DISPUTED: "people gave this text different scores",
+    Reason.QUESTION_CHANGED: "it was graded before the question changed",
+}
+"""Each reason in a teacher's words."""
 
 
 SUSPECT = frozenset(

@@ -13,15 +13,13 @@ from grader.errors import GraderError
 from grader.inference import runtime
 from grader.inference.bundle import open_bundle
 from grader.inference.prediction import Predictor
-from grader.outcomes import GRADE_SCHEMA, Reason, Status
+from grader.outcomes import DEFAULT_AGREEMENT, GRADE_SCHEMA, Reason, Status
 from grader.questions.bank import QuestionBank
 from grader.questions.question_file import read_questions
 from grader.scoring.copies import NONE
 from grader.scoring.decisions import REASONS, decide, policies, undecided
 from grader.scoring.legibility import unreadable
 from grader.scoring.suspicion import suspicions
-
-DEFAULT_AGREEMENT = 0.9
 
 _CHUNK_ROWS = {"cpu": 16_384, "cuda": 32_768}
 _REMEMBERED_CHUNKS = 4
@@ -71,13 +69,13 @@ class Scorer:
         self._gradable = np.array(
             [
                 *(
-                    q.id in self.predictor.heads or bool(q.references and not bundle.by_sentence)
+                    q.id in self.predictor.heads or bool(q.references and bundle.grades_new_questions)
                     for q in bank
                 ),
                 False,
             ]
         )
-        self._ungradable = Reason.NOT_TRAINED if bundle.by_sentence else Reason.NO_REFERENCES
+        self._ungradable = Reason.NO_REFERENCES if bundle.grades_new_questions else Reason.NOT_TRAINED
         self._first_reference = np.cumsum([0, *(len(q.references) for q in bank)])
         self._reference_ids = pa.array([r.id for q in bank for r in q.references], pa.string())
         self._feedback = pa.array([r.feedback or None for q in bank for r in q.references], pa.string())
