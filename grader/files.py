@@ -26,9 +26,7 @@ def _writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def exclusive(path: Path) -> Iterator[None]:
-    """Be the only process that writes `path`. The system drops the lock of a process that dies."""
-    from filelock import FileLock, Timeout
-
+    """Be the only process that writes the file `path`."""
     with _writing(path):
         target = path.resolve()
         if target.exists():
@@ -36,6 +34,17 @@ def exclusive(path: Path) -> Iterator[None]:
                 raise GraderError(f"Cannot write {path}: it is not a file. Give the name of a file.")
             # Finds out now, and not after the work, that the file is read-only or open in Excel.
             target.open("rb+").close()
+    with locked(path):
+        yield
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Hold the lock of a file or folder. The system drops the lock of a process that dies."""
+    from filelock import FileLock, Timeout
+
+    with _writing(path):
+        target = path.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
         marker = target.with_name(f".{target.name}.lock")
         lock = FileLock(marker, blocking=False)

@@ -136,7 +136,7 @@ class Scorer:
     ) -> np.ndarray:
         bundle = self.bundle
         tokens = bundle.tokenizer.tokenise(texts)
-        limit = bundle.manifest["fragmentation_limit"]
+        limit = bundle.fragmentation_limit
         vectors = self.predictor.encode(numbers, tokens, done)
         decided = undecided(len(texts))
         for prediction in self.predictor.predict(numbers, tokens, vectors):
