@@ -27,6 +27,9 @@ class ReadOptions:
 
 DEFAULTS = ReadOptions()
 
+QUESTION_TEXT = "question_text"
+"""The column that a workbook for grading gains. It is not part of the rows that are read back."""
+
 _OPTIONS = {
     "question_id": "question_column",
     "response": "response_column",

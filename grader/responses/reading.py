@@ -19,6 +19,7 @@ from grader.questions.bank import QuestionBank
 from grader.questions.matching import Matcher
 from grader.responses.columns import (
     DEFAULTS,
+    QUESTION_TEXT,
     ROLES,
     STUDENT_NAMES,
     ReadOptions,
@@ -30,8 +31,11 @@ from grader.responses.columns import (
     named_like,
 )
 from grader.responses.human_scores import on_scale, parse_scores, score_array
+from grader.responses.labelled import SAMPLED
 from grader.responses.platforms.catalogue import ANY_SHEET, Platform, recognise
 from grader.responses.platforms.reshape import ASKED, Prompt, reshape
+from grader.responses.writing import is_for_grading, is_workbook, write_answers
+from grader.responses.writing import scales as scales
 from grader.tables.delimited import unguard
 from grader.tables.formats import check_writable, open_sheet, write_tables
 from grader.tables.sheet import (
@@ -45,6 +49,7 @@ from grader.tables.sheet import (
     is_filled,
     table_sheet,
 )
+from grader.tables.xlsx import check_excel_limits
 from grader.text import normalise_header, parse_number
 
 CHUNK_ROWS = 8192
@@ -113,11 +118,25 @@ def write_table(table: pa.Table, path: Path, questions: QuestionBank | None = No
     """Write a table whole or not at all. In a workbook, `human_score` offers each question's scale."""
     check_writable(path)
     with replacing(path) as draft:
-        write_tables([table], draft, scales(questions or {}))
+        if questions and is_for_grading(table):
+            write_answers([table], draft, questions)
+        else:
+            write_tables([table], draft, scales(questions or {}))
 
 
-def scales(questions: QuestionBank) -> dict[str, tuple[float, ...]]:
-    return {question.id: question.scores for question in questions.values()}
+def check_fits(
+    source: Path, output: Path, questions: QuestionBank | None = None, options: ReadOptions = DEFAULTS
+) -> None:
+    """Refuse, before any scoring, a workbook that could not hold the scored rows of `source`.
+
+    This reads `source` once more, which is little beside writing a workbook. Other formats cost nothing.
+    """
+    if is_workbook(output):
+        rows = 0
+        with open_responses(source, questions, options) as responses:
+            for batch in responses.batches:
+                check_excel_limits(batch.table, rows, str(output), more_columns=len(GRADE_SCHEMA) + 1)
+                rows += batch.table.num_rows
 
 
 @contextmanager
@@ -222,13 +241,23 @@ def _long(sheet: Sheet, matcher: Matcher, options: ReadOptions) -> Responses:
     if student is not None and normalise_header(header[student]) != "studentid":
         places.pop("student_id", None)
     roles = {at: role for role, at in places.items()}
-    passing = [
-        at for at in range(len(header)) if at not in {*roles, *earlier.values()} and header[at] != ASKED
+    # Only in a workbook for grading does `human_score` come before `question_id`.
+    laid_out = (earlier or SAMPLED in header) and places.get("human_score", len(header)) < places[
+        "question_id"
     ]
+    dropped = (ASKED, QUESTION_TEXT) if laid_out else (ASKED,)
+    taken = {*roles, *earlier.values()}
+    passing = [at for at in range(len(header)) if at not in taken and header[at] not in dropped]
     reserved = [*GRADE_SCHEMA.names, *places, "human_score", "student_id"]
     names = dict(
         sorted(
-            [*roles.items(), *zip(passing, free_names((header[at] for at in passing), reserved), strict=True)]
+            [
+                *roles.items(),
+                *zip(passing, free_names((header[at] for at in passing), reserved), strict=True),
+            ],
+            key=lambda named: (
+                places["question_id"] + 0.5 if laid_out and named[1] == "response" else named[0]
+            ),
         )
     )
     match = cache(matcher.cell)

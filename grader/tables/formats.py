@@ -85,7 +85,7 @@ def write_tables(
 
         write_parquet(tables, path, about)
     elif suffix == ".xlsx":
-        from grader.tables.workbook import write_workbook
+        from grader.tables.xlsx import write_workbook
 
         write_workbook(tables, path, scales or {}, about)
     elif suffix in JSON_LINES:

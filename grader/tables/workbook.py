@@ -1,76 +1,153 @@
-"""Excel workbooks: any sheet in, and a sheet made for reviewing out."""
+"""Reading workbooks: xlsx, xls and ods."""
 
+import hashlib
 import re
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from itertools import chain, islice
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
-from typing import Any
-
-import pyarrow as pa
+from typing import IO, Any
 
 from grader.errors import GraderError
-from grader.tables.sheet import HEAD_ROWS, HeaderTest, Sheet, as_text, filled, grid_sheet, is_number
-from grader.text import number_text, quote_name
+from grader.files import reading
+from grader.tables.sheet import HEAD_ROWS, HeaderTest, Sheet, filled, grid_sheet
+from grader.text import quote_name
+
+ANSWERS_SHEET, REFERENCES_SHEET, SCALES_SHEET = "answers", "references", "scales"
+"""The sheets that grader writes. The last is hidden, and feeds the drop-down."""
 
 MAX_UNPACKED = 1 << 30
 MAX_AREA = 50_000_000
-EXCEL_ROWS = 1_048_576
-EXCEL_CELL = 32_767
+MAX_SPARSE_AREA = 4_000_000
+"""The limit for a sheet that has a value in less than one cell of a hundred."""
 
-_WIDTHS = {"response": 70, "feedback": 40, "question": 40, "reason": 18, "reference_id": 18}
-_WRAPPED = ("response", "feedback", "question")
+_DIMENSION = re.compile(rb'dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,9})"')
+_CELL_WITH_VALUE = re.compile(rb' r="([A-Z]{1,3})(\d{1,9})"[^<>]*(?<!/)><(?!/)')
+_NOTES = re.compile(r"xl/(comments|threadedComments|media/|charts/)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What a workbook holds, in a form that stays the same when a spreadsheet saves it unedited."""
+
+    sheets: dict[str, str]
+    """A digest of each sheet's cells, by the sheet's name. Hidden sheets count too."""
+    has_notes: bool
+    """Whether there is a cell comment or note, a picture or a chart."""
+
+
+def outline(path: Path, skip: Collection[str] = ()) -> Outline:
+    """The sheets in `skip` are not read, and have an empty digest."""
+    with reading(path), _open(path) as book:
+        readable = [sheet.name for sheet in _worksheets(book) if sheet.name not in skip]
+        sheets = {name: _digest(_load(book, name)) if name in readable else "" for name in book.sheet_names}
+        if not zipfile.is_zipfile(path):
+            return Outline(sheets, False)
+        with zipfile.ZipFile(path) as archive:
+            return Outline(sheets, any(map(_NOTES.match, archive.namelist())))
+
+
+def _digest(sheet: Any) -> str:
+    cells = hashlib.sha256()
+    for row in _rows(sheet):
+        cells.update(repr([(at, cell) for at, cell in enumerate(row) if cell]).encode())
+    return cells.hexdigest()[:16]
 
 
 @contextmanager
 def open_workbook(path: Path, is_header: HeaderTest, chunk_rows: int, wanted: str | None) -> Iterator[Sheet]:
     """The sheet that is `wanted`, else the one with a known header, else the only table."""
-    import python_calamine as calamine
+    from python_calamine import SheetVisibleEnum
 
-    try:
-        _check_size(path)
-        with path.open("rb") as file, calamine.CalamineWorkbook.from_filelike(file) as book:
-            names = [
-                sheet.name
-                for sheet in book.sheets_metadata
-                if sheet.typ == calamine.SheetTypeEnum.WorkSheet
-                and (sheet.name == wanted if wanted else sheet.visible == calamine.SheetVisibleEnum.Visible)
-            ]
-            if not names:
-                listed = ", ".join(map(quote_name, book.sheet_names))
-                raise GraderError(f"{path} has no such sheet. Give --sheet one of {listed}.")
-            sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
-    except (calamine.CalamineError, zipfile.BadZipFile):
-        raise GraderError(
-            f"{path} is not a whole workbook, or has a password. Save it again as .xlsx with no password."
-        ) from None
-    known = [sheet for sheet in sheets if any(map(is_header, islice(_rows(sheet), HEAD_ROWS)))]
-    tables = known or [s for s in sheets if sum(filled(row) > 1 for row in islice(_rows(s), HEAD_ROWS)) > 1]
-    if len(tables) > 1:
-        listed = ", ".join(quote_name(sheet.name) for sheet in tables)
-        raise GraderError(f"{path} has a table on each of the sheets {listed}. Choose one with --sheet.")
-    sheet = (tables or sheets)[0]
+    with _open(path) as book:
+        names = [
+            sheet.name
+            for sheet in _worksheets(book)
+            if (sheet.name == wanted if wanted else sheet.visible == SheetVisibleEnum.Visible)
+        ]
+        if not names:
+            listed = ", ".join(map(quote_name, book.sheet_names))
+            raise GraderError(f"{path} has no such sheet. Give --sheet one of {listed}.")
+        names = [name for name in names if name != REFERENCES_SHEET] or names
+        sheet = _choose([_load(book, name) for name in names], is_header, path)
     yield grid_sheet(str(path), "xlsx", _rows(sheet), is_header, chunk_rows, lambda _: sheet.height)
 
 
+def _choose(sheets: list[Any], is_header: HeaderTest, path: Path) -> Any:
+    heads = [(sheet, list(islice(_rows(sheet), HEAD_ROWS))) for sheet in sheets]
+    ours = [s for s, head in heads if s.name == ANSWERS_SHEET and any("human_score" in row for row in head)]
+    tables = (
+        ours
+        or [sheet for sheet, head in heads if any(map(is_header, head))]
+        or [sheet for sheet, head in heads if sum(filled(row) > 1 for row in head) > 1]
+    )
+    if len(tables) > 1:
+        listed = ", ".join(quote_name(sheet.name) for sheet in tables)
+        raise GraderError(f"{path} has a table on each of the sheets {listed}. Choose one with --sheet.")
+    return (tables or sheets)[0]
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[Any]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        _check_size(path)
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            yield book
+    except (CalamineError, zipfile.BadZipFile):
+        raise GraderError(
+            f"{path} is not a whole workbook, or has a password. Save it again as .xlsx with no password."
+        ) from None
+
+
+def _worksheets(book: Any) -> list[Any]:
+    from python_calamine import SheetTypeEnum
+
+    return [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+
+
+def _load(book: Any, name: str) -> Any:
+    return book.get_sheet_by_name(name, load_merged_cells=False)
+
+
 def _check_size(path: Path) -> None:
-    """The reader holds a sheet's whole rectangle in memory, so its size is checked first."""
+    """calamine takes 32 bytes for each cell of a sheet's bounding box, empty or not, so that comes first."""
     if not zipfile.is_zipfile(path):
         return
     with zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED:
             raise GraderError(f"{path} unpacks to more than the limit of 1 GB. Save the sheet as CSV.")
         for name in archive.namelist():
-            with archive.open(name) as member:
-                corner = re.search(rb'dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,9})"', member.read(4096))
-            if corner:
-                columns = sum((letter - 64) * 26**at for at, letter in enumerate(reversed(corner[1])))
-                if columns * int(corner[2]) > MAX_AREA:
-                    raise GraderError(
-                        f"{path} has a sheet that reaches to cell {(corner[1] + corner[2]).decode()}, past "
-                        f"the limit of {MAX_AREA:,} cells. Delete the stray cells, or save it as CSV."
-                    )
+            if re.fullmatch(r"xl/worksheets/[^/]+\.xml", name):
+                with archive.open(name) as xml:
+                    _check_area(xml, path)
+
+
+def _check_area(xml: IO[bytes], path: Path) -> None:
+    block = xml.read(4096)
+    stated = _DIMENSION.search(block)
+    if stated and _area(*stated.groups()) <= MAX_SPARSE_AREA:
+        return
+    # Some programs state no size, and Excel's includes cells that only have a format.
+    column, row, count = b"A", b"1", 0
+    while block := block + xml.read(1 << 20) + xml.readline(1 << 10):
+        if cells := _CELL_WITH_VALUE.findall(block):
+            column = max({column, *(letters for letters, _ in cells)}, key=lambda name: (len(name), name))
+            row, count = cells[-1][1], count + len(cells)
+        block = b""
+    limit = min(MAX_AREA, max(MAX_SPARSE_AREA, 100 * count))
+    if _area(column, row) > limit:
+        raise GraderError(
+            f"{path} has a sheet that reaches to cell {(column + row).decode()}, past the limit of {limit:,} "
+            "cells. Delete the stray cells in its last row and last column, or save it as CSV."
+        )
+
+
+def _area(column: bytes, row: bytes) -> int:
+    return int(row) * sum((letter - 64) * 26**at for at, letter in enumerate(reversed(column)))
 
 
 def _rows(sheet: Any) -> Iterator[list[str]]:
@@ -85,92 +162,3 @@ def _cell_text(cell: object) -> str:
         return f"{cell:.15g}"
     # An error cell holds its text, such as #NAME?, as its value.
     return str(getattr(cell, "value", cell))
-
-
-def write_workbook(
-    tables: Iterable[pa.Table], path: Path, scales: Mapping[str, Sequence[float]], about: str = ""
-) -> None:
-    """Scratch files go beside `path`, so that answers are never left in a shared temporary folder."""
-    import xlsxwriter
-
-    tables = iter(tables)
-    first = next(tables)
-    names = first.column_names
-    book = xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": path.parent, "use_zip64": True})
-    sheet = book.add_worksheet("answers")
-    try:
-        for at, name in enumerate(names):
-            # The text format keeps a cell from becoming a formula when someone edits it.
-            text = name != "human_score" and not is_number(first.schema.field(at).type)
-            style = {"valign": "top", "text_wrap": name in _WRAPPED, "num_format": "@" if text else "General"}
-            sheet.set_column(at, at, _WIDTHS.get(name, min(len(name), 24) + 5), book.add_format(style))
-            sheet.write_string(
-                0, at, name, book.add_format({"bold": True, "bottom": 1, "bg_color": "#E8EDF2"})
-            )
-        last = 0
-        asked: set[str] = set()
-        for table in chain([first], tables):
-            _write_rows(sheet, table, last + 1, path.name)
-            last += table.num_rows
-            if "question_id" in names:
-                asked.update(table["question_id"].unique().to_pylist())
-        sheet.freeze_panes(1, 0)
-        sheet.autofilter(0, 0, last, len(names) - 1)
-        used = {question: scale for question, scale in scales.items() if question in asked}
-        if used and "human_score" in names:
-            at = names.index("human_score")
-            rule = {"validate": "list", "source": _choices(book, used, names.index("question_id"))}
-            sheet.data_validation(1, at, last, at, rule | {"error_message": "Pick a score from the list."})
-        book.set_properties({"comments": about})
-        book.close()
-    except xlsxwriter.exceptions.FileCreateError as error:
-        raise error.args[0] from None
-    finally:
-        with suppress(OSError):
-            sheet.row_data_fh.close()
-
-
-def _write_rows(sheet: Any, table: pa.Table, start: int, name: str) -> None:
-    if start + table.num_rows > EXCEL_ROWS:
-        raise GraderError(f"{name}: a sheet holds {EXCEL_ROWS - 1:,} rows. Write .csv or .parquet instead.")
-    numeric = [is_number(column.type) for column in table.columns]
-    columns = [
-        column.to_pylist() if number else as_text(column).to_pylist()
-        for column, number in zip(table.columns, numeric, strict=True)
-    ]
-    for row, cells in enumerate(zip(*columns, strict=True), start):
-        for at, cell in enumerate(cells):
-            if cell is None or cell == "":
-                continue
-            if numeric[at]:
-                # Excel keeps 15 digits, which would change a long id.
-                if cell == cell and abs(cell) < 1e15:
-                    sheet.write_number(row, at, cell)
-                else:
-                    sheet.write_string(row, at, str(cell))
-            elif len(cell) > EXCEL_CELL:
-                raise GraderError(
-                    f"{name}, row {row + 1}: a cell of a workbook holds {EXCEL_CELL:,} characters, and "
-                    f"{quote_name(table.column_names[at])} has more. Write .csv or .parquet instead."
-                )
-            elif cell.startswith("<r>") and cell.endswith("</r>"):
-                # XlsxWriter would copy this into the file as its own markup.
-                sheet.write_rich_string(row, at, cell[0], cell[1], cell[2:])
-            else:
-                sheet.write_string(row, at, cell)
-
-
-def _choices(book: Any, scales: Mapping[str, Sequence[float]], id_column: int) -> list[str] | str:
-    """The drop-down. Where scales differ it looks up the row's question, so it stays right after a sort."""
-    from xlsxwriter.utility import xl_col_to_name
-
-    distinct = {",".join(map(number_text, scale)) for scale in scales.values()}
-    if len(distinct) == 1 and len(only := distinct.pop()) < 250:
-        return only.split(",")
-    lookup = book.add_worksheet("scales")
-    lookup.hide()
-    for row, (question, scale) in enumerate(scales.items()):
-        lookup.write_string(row, 0, question)
-        lookup.write_row(row, 1, [len(scale), *scale])
-    found = f'MATCH(${xl_col_to_name(id_column)}2&"",scales!$A:$A,0)'
-    return f"=OFFSET(scales!$C$1,{found}-1,0,1,INDEX(scales!$B:$B,{found}))"

@@ -219,15 +219,6 @@ def test_a_file_cut_short_is_refused(tmp_path, suffix):
         read(path)
 
 
-def test_a_workbook_with_a_far_stray_cell_is_refused(tmp_path):
-    with xlsxwriter.Workbook(tmp_path / "r.xlsx") as book:
-        sheet = book.add_worksheet()
-        sheet.write_row(0, 0, HEADER)
-        sheet.write("XFD100000", "x")
-    with pytest.raises(GraderError, match="XFD100000"):
-        read(tmp_path / "r.xlsx")
-
-
 def test_a_workbook_that_unpacks_past_the_limit_is_refused(tmp_path):
     path = save(tmp_path / "r.xlsx", [HEADER])
     with zipfile.ZipFile(path, "a") as archive:

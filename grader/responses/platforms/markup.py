@@ -1,4 +1,4 @@
-"""The text of an answer that a platform stores as HTML."""
+"""The text of an answer that a platform stores as markup, and what of an answer is not in its text."""
 
 import re
 
@@ -7,10 +7,30 @@ import pyarrow.compute as pc
 
 from grader.tables.sheet import flags
 
-PICTURE = "[image]"
-"""Stands for a picture or recording in an answer. The model cannot see it, so the row goes to review."""
+PICTURE, ATTACHMENT = "[image]", "[attachment]"
+"""Stand for a picture or recording, and for a file, in an answer."""
 
+_EXTENSION = r"\.(pdf|docx?|odt|rtf|pages|pptx?|xlsx?|png|jpe?g|gif|heic|webp|tiff?|mp[34]|m4a|wav|mov|zip)"
+_UNSEEN = "|".join(
+    [
+        re.escape(PICTURE),
+        re.escape(ATTACHMENT),
+        # Moodle ends an essay with its files and their sizes.
+        r"Attachments: .+\.\w+ \(\d[^()]*\)\s*$",
+        # Forms give a link to each upload, and quizzes its name.
+        r"^\s*(https?://\S+[\s,;]*)+$",
+        rf"(?i:^\s*([^\s,;]+( [^\s,;]+){{0,7}}{_EXTENSION}[\s,;]*)+$)",
+        r"(?i:^\s*(please )?see (the |my )?attach\w+( \w+)?\W*$)",
+        # What is left of an answer such as "- it needs light" once a spreadsheet has run it as a formula.
+        r"^(#([A-Z/0]{3,8}[?!]|N/A)|Err:5\d\d)$",
+    ]
+)
 _BLOCKS = "p,div,br,li,tr,h1,h2,h3,h4,h5,h6,pre,blockquote"
+
+
+def cannot_be_seen(texts: pa.Array) -> pa.Array:
+    """Which answers have a part that the model cannot read: a picture, a file, or a spreadsheet's error."""
+    return pc.match_substring_regex(texts, _UNSEEN).fill_null(False)
 
 
 def without_html(cells: pa.Array, pattern: str) -> pa.Array:
@@ -36,6 +56,8 @@ def _text(html: str) -> str:
             gap = " " if node.tag in ("td", "th") else "\n"
             node.insert_before(gap)
             node.insert_after(gap)
+    for link in page.css("a.instructure_file_link,a[href*='/files/'],a[href*='bbcswebdav'],a[data-bbfile]"):
+        link.insert_before(f"{ATTACHMENT} ")
     page.strip_tags(["script", "style"])
     text = page.body.text() if page.body else ""
     return re.sub(r"\s+", lambda gap: "\n" if "\n" in gap[0] else " ", text).strip()
