@@ -1,11 +1,14 @@
 """The `grader` command: a thin layer over the Python API, and the only part that prints."""
 
 import sys
+from contextlib import suppress
+from typing import Annotated
 
 import typer
 
 from grader.cli import evaluate, gradebook, info, init, report, sample, score, train
 from grader.cli.console import say
+from grader.cli.streams import guard_standard_streams
 from grader.errors import GraderError
 
 app = typer.Typer(
@@ -15,7 +18,7 @@ app = typer.Typer(
     # Its tracebacks can show local variables, and so students' answers.
     pretty_exceptions_enable=False,
 )
-for command in (
+COMMANDS = (
     score.score,
     init.init,
     sample.sample,
@@ -25,13 +28,34 @@ for command in (
     gradebook.gradebook,
     train.export,
     info.info,
-):
+)
+for command in COMMANDS:
     app.command()(command)
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"grader {version('grader')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
+    guard_standard_streams()
     try:
         app(prog_name="grader")
     except GraderError as error:
-        say(f"Error: {error}")
+        # If standard error is what failed, the status is all that can be said.
+        with suppress(GraderError):
+            say(f"Error: {error}")
         sys.exit(2)

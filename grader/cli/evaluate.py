@@ -12,6 +12,7 @@ import grader
 from grader.cli import options
 from grader.cli.console import progress_bar, say
 from grader.cli.reading import with_read_options
+from grader.outcomes import DEFAULT_AGREEMENT
 from grader.responses.columns import DEFAULTS, ReadOptions
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ def evaluate(
     robustness: Annotated[
         bool, Option("--robustness", help="Also try answers that are made to fool the model.")
     ] = False,
-    agreement: options.Agreement = 0.9,
+    agreement: options.Agreement = DEFAULT_AGREEMENT,
     device: options.Device = options.DeviceChoice.AUTO,
     columns: ReadOptions = DEFAULTS,
 ) -> None:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import yaml
 
 from grader.jobs.provenance import questions_of
-from grader.outcomes import GRADE_SCHEMA, Reason, Status
+from grader.outcomes import GRADE_SCHEMA, WHY, Status
 from grader.records import read_record
 from grader.reports.answer_groups import Answer, count_students, group_answers
 from grader.reports.pages import check_page_name, write_page
@@ -24,20 +24,6 @@ ENCODED_ANSWERS = 2000
 """How many unmatched answers are searched for new groups, shared among the questions. It bounds the time."""
 
 _FEWEST_ENCODED = 50
-_WHY = {
-    Reason.LOW_CONFIDENCE: "the model is unsure",
-    Reason.NO_EVIDENCE: "the model is not proven on this question",
-    Reason.TOO_LONG: "too long for the model to read in full",
-    Reason.UNREADABLE: "the model could not read it",
-    Reason.JUMBLED: "it reads like a list of words",
-    Reason.REPETITIVE: "it repeats itself",
-    Reason.REPEATS_QUESTION: "it repeats the question",
-    Reason.ODD_CHARACTERS: "it has hidden characters or look-alike letters",
-    Reason.ADDRESSES_GRADER: "it tells the grader what to do",
-    Reason.NO_REFERENCES: "the question has no reference",
-    Reason.NOT_TRAINED: "the model was not trained on this question",
-    Reason.UNKNOWN_QUESTION: "the question is unknown",
-}
 
 
 @dataclass(frozen=True)
@@ -90,7 +76,7 @@ def write_report(
         sections=sections,
         statuses=statuses,
         count_students=count_students,
-        why=_WHY,
+        why=WHY,
         as_reference=_as_reference,
     )
     new_groups = sum(len(section.new_groups) for section in sections)
