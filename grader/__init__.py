@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from grader.errors import GraderError, needs_extra
+from grader.errors import GraderError, checked, needs_extra
 
 if TYPE_CHECKING:
     from grader.evaluation.job import evaluate
@@ -61,4 +61,5 @@ def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'grader' has no attribute '{name}'")
     with needs_extra("train"):
-        return getattr(import_module(f"grader.{_HOMES[name]}"), name)
+        globals()[name] = checked(getattr(import_module(f"grader.{_HOMES[name]}"), name))
+    return globals()[name]

@@ -9,7 +9,7 @@ import typer
 from grader.cli import evaluate, gradebook, info, init, report, sample, score, train
 from grader.cli.console import say
 from grader.cli.streams import guard_standard_streams
-from grader.errors import GraderError
+from grader.errors import GraderError, explaining_path_errors
 
 app = typer.Typer(
     help="Grade students' short written answers, on this machine.",
@@ -53,7 +53,8 @@ def _options(
 def main() -> None:
     guard_standard_streams()
     try:
-        app(prog_name="grader")
+        with explaining_path_errors():
+            app(prog_name="grader")
     except GraderError as error:
         # If standard error is what failed, the status is all that can be said.
         with suppress(GraderError):

@@ -1,6 +1,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from importlib.metadata import version
 from pathlib import Path
 
@@ -71,3 +72,19 @@ def test_a_console_in_cp1252_shows_escapes_for_what_it_lacks(folder):
     legacy = {"env": os.environ | {"PYTHONIOENCODING": "cp1252"}, "encoding": "cp1252", "cwd": folder}
     done = run_grader("evaluate", "graded.csv", "--group", "class", "--device", "cpu", **legacy)
     assert (done.returncode, "\u00e9\\u03a9" in done.stdout) == (0, True)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege there")
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("score", "loop.csv"),
+        (*SCORE, "-o", "loop.csv"),
+        (*SCORE, "--summary", "loop.csv/summary.json"),
+        ("init", "responses.csv", "-o", "loop.csv"),
+        ("sample", "responses.csv", "-n", "2", "-o", "loop.csv"),
+    ],
+)
+def test_a_symlink_loop_is_one_message(folder, arguments):
+    (folder / "loop.csv").symlink_to("loop.csv")
+    assert_one_message(run_grader(*arguments, cwd=folder), "loop.csv")
