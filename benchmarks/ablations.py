@@ -53,7 +53,7 @@ VARIANTS = {
 }
 
 
-def accuracies(variant: Variant, folder: Path, epochs: int, seed: int) -> list[float]:
+def accuracies(variant: Variant, folder: Path, encoder: str, epochs: int, seed: int) -> list[float]:
     bank = grader.read_questions(folder / "questions.yaml")
     for key, question in bank.items():
         by_score = ([r for r in question.references if r.score == score] for score in question.scores)
@@ -61,7 +61,7 @@ def accuracies(variant: Variant, folder: Path, epochs: int, seed: int) -> list[f
         bank[key] = replace(question, references=kept)
     training, *splits = (read_labelled([folder / f"{name}.csv"], bank)[0] for name in ("train", *SPLITS))
     torch.manual_seed(seed)
-    model = starting_point(ENCODER).model
+    model = starting_point(encoder).model
     prune(model, model.tokenizer.tokenise(list(training.texts)), LAYERS, UNITS)
     model.graph = variant.graph(model.encoder.shape.width)
     task = FineTuning(
@@ -73,14 +73,14 @@ def accuracies(variant: Variant, folder: Path, epochs: int, seed: int) -> list[f
         return [float((Predictor(model, bank, {}).logits(s).argmax(1) == s.labels).mean()) for s in splits]
 
 
-def main(data: Path, work: Path, seeds: list[int] = [0, 1], epochs: int = 2) -> None:  # noqa: B006
+def main(data: Path, work: Path, seeds: list[int] = [0, 1], epochs: int = 2, encoder: str = ENCODER) -> None:  # noqa: B006
     folder, rows = data / "istudio", []
     work.mkdir(parents=True, exist_ok=True)
     for name, variant in VARIANTS.items():
         files = {seed: work / re.sub(r"\W+", "-", f"{name} {epochs} {seed}") for seed in seeds}
         for seed, file in files.items():
             if not file.exists():
-                file.write_text(json.dumps(accuracies(variant, folder, epochs, seed)))
+                file.write_text(json.dumps(accuracies(variant, folder, encoder, epochs, seed)))
         found = 100 * np.array([json.loads(file.read_text()) for file in files.values()])
         rows.append([name, *(f"{a:.1f}" for a in found.mean(0)), ", ".join(f"{a:.1f}" for a in found[:, 0])])
     training, *splits = (grader.read_responses(folder / f"{name}.csv") for name in ("train", *SPLITS))

@@ -7,14 +7,13 @@ import json
 import os
 import time
 from collections import Counter
-from functools import partial
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import typer
 from onnx import TensorProto, helper, numpy_helper
-from workloads import course_model, distinct_answers, print_table, write_csv
+from workloads import course_model, distinct_answers, fresh_output, print_table, write_csv
 
 import grader
 from grader.inference import runtime
@@ -56,7 +55,7 @@ def operator_seconds(source: Path, model: Path, work: Path) -> Counter[str]:
 
     real = ort.InferenceSession
     with mock.patch.object(ort, "InferenceSession", profiled):
-        grader.score_file(source, work / "profiled.csv", model=model, device="cpu")
+        seconds_to_score(source, model, work)
     seconds: Counter[str] = Counter()
     for session, name in zip(sessions, ("Other operators", None, "The relational graph"), strict=True):
         trace = Path(session.end_profiling())
@@ -69,7 +68,8 @@ def operator_seconds(source: Path, model: Path, work: Path) -> Counter[str]:
 
 def seconds_around_the_model(source: Path, model: Path, work: Path) -> float:
     """The whole job, with both graphs replaced by stored outputs of the right shape."""
-    vectors = np.random.default_rng(0).normal(size=(4096, 769)).astype(np.float32)
+    size = grader.Scorer(model, device="cpu").predictor.encode_texts(["An answer."]).shape[1]
+    vectors = np.random.default_rng(0).normal(size=(4096, size)).astype(np.float32)
 
     def instant(_session: object, _outputs: None, inputs: dict) -> list[np.ndarray]:
         if "x" in inputs:
@@ -77,17 +77,17 @@ def seconds_around_the_model(source: Path, model: Path, work: Path) -> float:
         if "tokens" in inputs:
             return [vectors[: len(inputs["tokens"])]]
         _, references, levels = inputs["membership"].shape()
-        return [vectors[: len(inputs["answers"]), :size] / 4 for size in (levels, references)]
+        return [vectors[: len(inputs["answers"]), :columns] / 4 for columns in (levels, references)]
 
     with mock.patch.object(ort.InferenceSession, "run", instant):
-        return timed(partial(grader.score_file, source, work / "around.csv", model=model, device="cpu"))
+        return seconds_to_score(source, model, work)
 
 
-def timed(job: partial) -> float:
-    job.args[1].unlink(missing_ok=True)
-    start = time.perf_counter()
-    job()
-    return time.perf_counter() - start
+def seconds_to_score(source: Path, model: Path, work: Path) -> float:
+    with fresh_output(work) as output:
+        start = time.perf_counter()
+        grader.score_file(source, output, model=model, device="cpu")
+        return time.perf_counter() - start
 
 
 def main(data: Path, work: Path, rows: int = 4000, pipeline_rows: int = 100_000) -> None:

@@ -25,6 +25,7 @@ from grader.networks.pretrained import load_pretrained
 
 
 def scored(test: pa.Table, scorer: grader.Scorer) -> pa.Table:
+    """The model's own scores: a table has no store of grades, and people's column is dropped."""
     return grader.score_table(test.drop_columns("human_score"), scorer)
 
 
@@ -58,14 +59,14 @@ def per_cent(share: float) -> str:
     return "" if np.isnan(share) else f"{100 * share:.1f}"
 
 
-def setfit_style(graded: pa.Table, test: pa.Table, seed: int) -> float:
+def setfit_style(graded: pa.Table, test: pa.Table, encoder_name: str, seed: int) -> float:
     """As in SetFit (Tunstall et al. 2022): pull answers of one score together, then a regression on top.
 
     All pairs of a batch are used, which gives SetFit's number of pairs in three passes over the answers.
     """
     torch.manual_seed(seed)
     random = np.random.default_rng(seed)
-    encoder, tokenizer, _, _ = load_pretrained(ENCODER)
+    encoder, tokenizer, _, _ = load_pretrained(encoder_name)
     model, width = GraphModel(encoder, GraphShape(), tokenizer.json), encoder.shape.width
     tokens, scores = (
         tokenizer.tokenise(graded["response"].to_pylist()),
@@ -80,9 +81,8 @@ def setfit_style(graded: pa.Table, test: pa.Table, seed: int) -> float:
             rows = parts[number]
             with model.mixed_precision():
                 vectors = model.vectors(tokens.take(rows))[:, :width]
-            (
-                (vectors @ vectors.T / width - (scores[rows, None] == scores[rows]).float()) ** 2
-            ).mean().backward()
+            same_score = (scores[rows, None] == scores[rows]).float()
+            torch.nn.functional.mse_loss((vectors @ vectors.T / width).float(), same_score).backward()
             optimiser.step()
             optimiser.zero_grad()
     with model.eval().mixed_precision():
@@ -94,7 +94,14 @@ def setfit_style(graded: pa.Table, test: pa.Table, seed: int) -> float:
         )
 
 
-def main(data: Path, work: Path, draws: int = 3, grades: list[int] = [10, 37, 50, 100]) -> None:  # noqa: B006
+def main(
+    data: Path,
+    work: Path,
+    draws: int = 3,
+    grades: list[int] = [10, 37, 50, 100],  # noqa: B006
+    encoder: str = ENCODER,
+) -> None:
+    """`encoder` is the one that the SetFit-style baseline tunes."""
     from_references(data)
     bank = grader.read_questions(data / "istudio" / "questions.yaml")
     pool, test = (grader.read_responses(data / "istudio" / f"{split}.csv") for split in ("train", "test"))
@@ -117,7 +124,9 @@ def main(data: Path, work: Path, draws: int = 3, grades: list[int] = [10, 37, 50
                 found[name].append(
                     outcome(scored(test, grader.Scorer(model)), test["human_score"].to_numpy())
                 )
-            found["baselines"].append((ngram_regression(drawn, test), setfit_style(drawn, test, seed)))
+            found["baselines"].append(
+                (ngram_regression(drawn, test), setfit_style(drawn, test, encoder, seed))
+            )
         cells = []
         for name in ("random", "picked"):
             accuracy, auto, agreed = np.array(found[name]).T

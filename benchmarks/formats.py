@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import typer
-from workloads import GRADER, course_model, distinct_answers, print_table, run
+from workloads import course_model, distinct_answers, print_table, time_score
 
 import grader
 from grader.responses.reading import write_table
@@ -21,22 +21,21 @@ def main(data: Path, work: Path, answers: list[int] = [50_000, 500_000]) -> None
     model, rows = course_model(data, "short", work), []
     questions = list(grader.Scorer(model).questions)[:QUESTIONS]
     for count in answers:
-        texts = distinct_answers(data, "short", count)["response"].to_pylist()
-        students = [f"s{number}" for number in range(count // QUESTIONS)]
+        students = [f"s{number}" for number in range(count // len(questions))]
+        texts = distinct_answers(data, "short", len(students) * len(questions))["response"].to_pylist()
         long = {
             "student_id": [student for student in students for _ in questions],
             "question_id": questions * len(students),
             "response": texts,
         }
-        wide = {"student_id": students} | {key: texts[at::QUESTIONS] for at, key in enumerate(questions)}
+        wide = {"student_id": students} | {
+            key: texts[at :: len(questions)] for at, key in enumerate(questions)
+        }
         seconds = []
         for name in CASES.values():
-            source, output = work / name, work / f"scored-{name}"
+            source = work / name
             write_table(pa.table(long if source.stem == "long" else wide), source)
-            output.unlink(missing_ok=True)
-            seconds.append(
-                run(*GRADER, "score", source, "--model", model, "--device", "cpu", "-o", output).seconds
-            )
+            seconds.append(time_score(source, work, "--model", model, "--device", "cpu").seconds)
         rows.append([f"{count:,}", *(f"{taken:.1f} s ({taken / seconds[0]:.2f}x)" for taken in seconds)])
     print_table(["Answers", *CASES], rows)
 

@@ -13,7 +13,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-import torch
 from sentence_transformers import SentenceTransformer
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -44,6 +43,8 @@ def prepare(work: str, texts: str) -> None:
 
 def load(work: str, backend: str, device: str) -> SentenceTransformer:
     if backend in ("torch", "paper"):
+        import torch
+
         dtype = torch.float16 if device == "cuda" else torch.bfloat16
         return SentenceTransformer(f"{work}/torch", device=device, model_kwargs={"dtype": dtype})
     file_name = {"onnx": "onnx/model_int8.onnx", "openvino": "openvino/openvino_model_int8.xml"}[backend]
@@ -52,9 +53,10 @@ def load(work: str, backend: str, device: str) -> SentenceTransformer:
     )
 
 
-@torch.inference_mode()
 def the_papers_way(model: SentenceTransformer, text: str) -> np.ndarray:
     """The published code encodes the context, question and twelve references again with every answer."""
+    import torch
+
     padded = model.tokenizer(
         [text] * PAPER_TEXTS,
         padding="max_length",
@@ -62,7 +64,8 @@ def the_papers_way(model: SentenceTransformer, text: str) -> np.ndarray:
         max_length=PAPER_TOKENS,
         return_tensors="pt",
     )
-    return model(dict(padded.to(model.device)))["sentence_embedding"][0].float().cpu().numpy()
+    with torch.inference_mode():
+        return model(dict(padded.to(model.device)))["sentence_embedding"][0].float().cpu().numpy()
 
 
 def tune(work: str, backend: str, device: str, source: str) -> None:
@@ -94,8 +97,8 @@ def score(work: str, backend: str, device: str, source: str, batch: str, output:
     with Path(output).open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow([*rows[0], "score", "confidence"])
-        for row, level, chance in zip(rows, probs.argmax(1).tolist(), probs.max(1).tolist(), strict=True):
-            writer.writerow([*row.values(), level, round(chance, 4)])
+        for row, level, confidence in zip(rows, probs.argmax(1).tolist(), probs.max(1).tolist(), strict=True):
+            writer.writerow([*row.values(), level, round(confidence, 4)])
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import typer
-from workloads import GRADER, Run, course_model, distinct_answers, print_table, run, write_csv
+from workloads import Run, course_model, distinct_answers, print_table, run, time_score, write_csv
 
 import grader
 from grader.questions.question_file import dump_questions
@@ -21,26 +21,27 @@ pyarrow.csv.write_csv(grader.score_table(pyarrow.csv.read_csv(sys.argv[1]), scor
 
 def with_questions(data: Path, answers: pa.Table, count: int, work: Path) -> tuple[Path, Path]:
     """The answers, dealt at random to `count` different questions with a reference for each score."""
-    models = list(grader.read_questions(data / "istudio" / "questions.yaml").values())
+    templates = list(grader.read_questions(data / "istudio" / "questions.yaml").values())
     bank = {}
     for number in range(count):
-        model = models[number % len(models)]
-        references = tuple(replace(r, text=f"{number}. {r.text}") for r in model.references[::4])
+        template = templates[number % len(templates)]
+        references = tuple(replace(r, text=f"{number}. {r.text}") for r in template.references[::4])
         bank[f"q{number}"] = replace(
-            model, id=f"q{number}", question=f"{number}. {model.question}", references=references
+            template, id=f"q{number}", question=f"{number}. {template.question}", references=references
         )
     (questions := work / f"{count}-questions.yaml").write_text(dump_questions(bank), encoding="utf-8")
     dealt = np.random.default_rng(0).choice(list(bank), len(answers))
     return write_csv(answers.set_column(0, "question_id", pa.array(dealt)), work / "dealt.csv"), questions
 
 
-def main(data: Path, work: Path, rows: int = 100_000, question_rows: int = 100_000) -> None:
+def main(
+    data: Path, work: Path, rows: int = 100_000, question_rows: int = 100_000, many_questions: int = 2000
+) -> None:
     work.mkdir(parents=True, exist_ok=True)
-    model, output, table = course_model(data, "short", work), work / "scored.csv", []
+    model, output, table = course_model(data, "short", work), work / "api.csv", []
 
     def score(source: Path, *options: object) -> Run:
-        output.unlink(missing_ok=True)
-        return run(*GRADER, "score", source, "--device", "cpu", "-o", output, *options)
+        return time_score(source, work, "--device", "cpu", *options)
 
     def report(label: str, count: int, taken: Run, base: Run, base_count: int) -> None:
         cost = (taken.seconds / count) / (base.seconds / base_count)
@@ -63,7 +64,7 @@ def main(data: Path, work: Path, rows: int = 100_000, question_rows: int = 100_0
     report(f"{10 * rows:,} short answers", 10 * rows, many, base, rows)
 
     answers, runs = distinct_answers(data, "medium", question_rows), []
-    for count in (6, 2000):
+    for count in (6, many_questions):
         source, questions = with_questions(data, answers, count, work)
         runs.append(score(source, "--questions", questions))
         report(f"{question_rows:,} medium answers to {count:,} questions", 1, runs[-1], runs[0], 1)

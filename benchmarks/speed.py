@@ -7,13 +7,14 @@ from pathlib import Path
 import pyarrow as pa
 import typer
 from workloads import (
-    GRADER,
     SETS,
     course_model,
     distinct_answers,
+    fresh_output,
     output_of,
     print_table,
     run,
+    time_score,
     trained,
     write_csv,
 )
@@ -26,7 +27,13 @@ NO_TELEMETRY = {"CI": "true", "HF_HUB_DISABLE_TELEMETRY": "1", "ORT_DISABLE_TELE
 
 
 def main(
-    data: Path, peers_python: Path, work: Path, device: str = "cpu", rounds: int = 2, scale: float = 1
+    data: Path,
+    peers_python: Path,
+    work: Path,
+    device: str = "cpu",
+    rounds: int = 2,
+    scale: float = 1,
+    sizes: list[str] = list(ROWS),  # noqa: B006
 ) -> None:
     """WORK keeps the models between runs. On a GPU, use --scale 100."""
     work.mkdir(parents=True, exist_ok=True)
@@ -43,19 +50,17 @@ def main(
     offline = NO_TELEMETRY | {"HF_HUB_OFFLINE": "1"}
 
     def seconds(tool: str, size: str, source: Path, batch: str = "32") -> float:
-        (output := work / "scored.csv").unlink(missing_ok=True)
         if tool in models:
-            return run(
-                *GRADER, "score", source, "--model", models[tool][size], "--device", device, "-o", output
-            ).seconds
-        return run(*peer, "score", work, tool, device, source, batch, output, environment=offline).seconds
+            return time_score(source, work, "--model", models[tool][size], "--device", device).seconds
+        with fresh_output(work) as output:
+            return run(*peer, "score", work, tool, device, source, batch, output, environment=offline).seconds
 
     def interleaved(size: str, source: Path, batches: dict[str, str]) -> dict[str, float]:
         timers = {tool: partial(seconds, tool, size, source, batches.get(tool, "32")) for tool in tools}
         times = [{tool: timer() for tool, timer in timers.items()} for _ in range(rounds)]
         return {tool: statistics.median(one[tool] for one in times) for tool in tools}
 
-    def lead(rates: dict[str, float]) -> str:
+    def speed_up(rates: dict[str, float]) -> str:
         fastest = max(rates[tool] for tool in PEERS[device])
         return ", ".join(f"{rates[tool] / fastest:.1f}x" for tool in models)
 
@@ -66,18 +71,18 @@ def main(
         [
             f"{SMALL} rows, seconds",
             *(f"{start_up[t]:.2f}" for t in tools),
-            lead({t: 1 / start_up[t] for t in tools}),
+            speed_up({t: 1 / start_up[t] for t in tools}),
         ]
     ]
-    for size, source in files.items():
-        count = int(ROWS[size] * scale)
+    for size in sizes:
+        source, count = files[size], int(ROWS[size] * scale)
         tune = partial(output_of, *peer, "tune", work, environment=offline)
         batches = {tool: tune(tool, device, source).split()[-1] for tool in PEERS[device]}
         taken = interleaved(size, source, batches)
         whole = {tool: count / taken[tool] for tool in tools}
         running = {tool: (count - SMALL) / (taken[tool] - start_up[tool]) for tool in tools}
         for label, rates in ((f"{count:,} {size}, answers/s", whole), ("the same without start-up", running)):
-            table.append([label, *(f"{rates[tool]:,.0f}" for tool in tools), lead(rates)])
+            table.append([label, *(f"{rates[tool]:,.0f}" for tool in tools), speed_up(rates)])
         print(f"Best batch sizes on {size} answers: {batches}", flush=True)
     print_table(["", *tools, "against the fastest"], table)
 

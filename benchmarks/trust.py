@@ -89,6 +89,7 @@ def matches(data: Path, work: Path) -> None:
         for split in ("test", "unseen-questions"):
             table = grader.read_responses(data / "beetle" / f"{split}.csv")
             table = table.filter(pc.not_equal(table["matched_reference"], ""))
+            # The first pass is given people's scores on purpose, and no score is measured here.
             for answers in (table, table.drop_columns("human_score")):
                 same = pc.equal(
                     grader.score_table(answers, scorer)["reference_id"], table["matched_reference"]

@@ -4,9 +4,11 @@ import os
 import random
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 import pyarrow.csv
@@ -33,6 +35,19 @@ def run(*command: object, environment: Mapping[str, str] = {}) -> Run:
     )
     seconds, peak = output_of(sys.executable, "-c", measure, *command, environment=environment).split()
     return Run(float(seconds), int(peak) / (2**20 if sys.platform == "darwin" else 2**10))
+
+
+@contextmanager
+def fresh_output(work: Path, suffix: str = ".csv") -> Iterator[Path]:
+    """An output in an empty folder, since `score` would use any grades that it found beside one."""
+    with TemporaryDirectory(dir=work) as folder:
+        yield Path(folder, f"scored{suffix}")
+
+
+def time_score(source: Path, work: Path, *options: object) -> Run:
+    """Time `grader score`, to an output in the source's format."""
+    with fresh_output(work, source.suffix) as output:
+        return run(*GRADER, "score", source, "-o", output, *options)
 
 
 def output_of(*command: object, environment: Mapping[str, str] = {}) -> str:
@@ -70,7 +85,7 @@ def course_model(data: Path, size: str, work: Path) -> Path:
     folder, source = work / f"model-{size}", data / SETS[size]
     if not folder.exists():
         graded = grader.read_responses(source / "train.csv")
-        some = graded.take(random.Random(0).sample(range(len(graded)), 900))
+        some = graded.take(random.Random(0).sample(range(len(graded)), min(900, len(graded))))
         run(
             *GRADER,
             "train",
