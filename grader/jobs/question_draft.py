@@ -2,16 +2,18 @@
 
 import json
 import re
+from dataclasses import dataclass
 from pathlib import Path
 
 from grader.errors import GraderError
 from grader.files import file_hash, refuse_overwrite, replacing
-from grader.questions.matching import id_spelling
+from grader.questions.bank import Question
+from grader.questions.matching import id_spelling, split_points
 from grader.records import Kind, check_replaceable, seal_draft
-from grader.responses.columns import DEFAULTS, ReadOptions, named_like
-from grader.responses.platforms.reshape import Prompt
+from grader.responses.batches import Prompt
+from grader.responses.columns import DEFAULTS, QUESTION_TEXT_NAMES, ReadOptions, named_like
 from grader.responses.reading import open_responses
-from grader.tables.sheet import as_text
+from grader.tables.sheet import as_text, is_filled
 from grader.text import number_text
 
 MAX_QUESTIONS = 10_000
@@ -31,6 +33,18 @@ questions:
 """
 
 
+@dataclass(frozen=True)
+class Draft:
+    """What a file of responses tells of its questions. They have no references yet."""
+
+    questions: dict[str, Question]
+    untitled: frozenset[str]
+    """The ids of the questions whose text the file does not have, and which have a placeholder."""
+    passed_over: list[str]
+    """The columns that were not taken for questions."""
+    has_students: bool
+
+
 def draft_questions(
     responses: Path | str, output: Path | str | None = None, *, columns: ReadOptions = DEFAULTS
 ) -> tuple[Path, list[str]]:
@@ -38,22 +52,27 @@ def draft_questions(
 
     Returns its path, and the columns that were not taken for questions.
     """
-    source = Path(responses)
-    target = Path(output) if output else source.parent / "questions.yaml"
-    refuse_overwrite(target, [source])
+    draft = make_draft(Path(responses), columns)
+    return write_draft(draft, Path(responses), output), draft.passed_over
+
+
+def make_draft(source: Path, columns: ReadOptions = DEFAULTS) -> Draft:
     prompts: dict[str, Prompt] = {}
     grades: dict[str, set[float]] = {}
+    has_students = False
     with open_responses(source, None, columns) as opened:
         for batch in opened.batches:
             table = batch.table
             ids = as_text(table["question_id"]).to_pylist()
-            places = named_like(table.column_names, ["questiontext", "question", "prompt"])
+            places = named_like(table.column_names, QUESTION_TEXT_NAMES)
             texts = as_text(table.column(places[0])).to_pylist() if places else ids
             for question_id, text, grade in zip(ids, texts, table["human_score"].to_pylist(), strict=True):
                 if question_id.strip() and question_id not in prompts:
                     prompts[question_id] = opened.prompts.get(question_id) or Prompt(text)
                 if grade is not None:
-                    grades.setdefault(question_id, set()).add(grade)
+                    grades.setdefault(id_spelling(question_id), set()).add(grade)
+            if "student_id" in table.column_names:
+                has_students = has_students or bool(is_filled(as_text(table["student_id"])).any())
             if len(prompts) > MAX_QUESTIONS:
                 raise GraderError(
                     f"{source} has more than {MAX_QUESTIONS:,} question ids. "
@@ -63,17 +82,33 @@ def draft_questions(
         raise GraderError(f"{source} has no answers, so there are no questions to draft. Export it again.")
     # Spellings that scoring takes for one id are one question.
     first = {id_spelling(name): name for name in reversed(prompts)}
-    mark = file_hash(source)[:6]
-    entries = [
-        _entry(name.strip(), prompts[name], grades.get(name, set()), mark)
-        for name in prompts
-        if first[id_spelling(name)] == name
-    ]
-    text = _INTRODUCTION + "\n".join(entries) + "\n"
-    with replacing(target) as draft:
+    prompts = {name.strip(): prompt for name, prompt in prompts.items() if first[id_spelling(name)] == name}
+    untitled = frozenset(name for name, prompt in prompts.items() if _is_untitled(name, prompt))
+    # A question is known by its text, and next week's Q1 must not pass for this week's.
+    placeholder = f" of export {file_hash(source)[:6]}"
+    questions = {}
+    for name, prompt in prompts.items():
+        points = prompt.points or split_points(prompt.text)[1]
+        text = name + placeholder if name in untitled else prompt.text.strip() or name
+        scale = _scale(points, grades.get(id_spelling(name), set()))
+        questions[name] = Question(name, text, scale, points=points if points and points > 0 else None)
+    return Draft(questions, untitled, opened.passed_over, has_students)
+
+
+def write_draft(draft: Draft, source: Path, output: Path | str | None = None) -> Path:
+    """Replaces an unedited draft, and no other file."""
+    target = Path(output) if output else source.parent / "questions.yaml"
+    refuse_overwrite(target, [source])
+    entries = [_entry(question, question.id in draft.untitled) for question in draft.questions.values()]
+    with replacing(target) as path:
         check_replaceable(target, Kind.DRAFT)
-        draft.write_text(seal_draft(text), encoding="utf-8")
-    return target, opened.passed_over
+        path.write_text(seal_draft(_INTRODUCTION + "\n".join(entries) + "\n"), encoding="utf-8")
+    return target
+
+
+def _is_untitled(question_id: str, prompt: Prompt) -> bool:
+    bare = split_points(prompt.text.strip())[0] or question_id
+    return bare == split_points(question_id)[0] and len(bare.split()) < 3
 
 
 def _quoted(text: str) -> str:
@@ -82,27 +117,23 @@ def _quoted(text: str) -> str:
     return re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda m: f"\\u{ord(m[0]):04x}", written)
 
 
-def _scale(points: float | None, grades: set[float]) -> list[float]:
+def _scale(points: float | None, grades: set[float]) -> tuple[float, ...]:
     """Every grade that the file has; else whole points where there are few, else wrong, partly and right."""
     whole = points is not None and points.is_integer() and 1 <= points <= 5
     top = points if whole and points else 2
     if grades and not whole and (len(grades) > 1 or max(grades) > top):
-        return sorted(grades | {0})
-    return sorted(grades | set(range(int(top) + 1)))
+        return tuple(sorted(grades | {0.0}))
+    return tuple(sorted(grades | set(map(float, range(int(top) + 1)))))
 
 
-def _entry(question_id: str, prompt: Prompt, grades: set[float], mark: str) -> str:
-    scale = _scale(prompt.points, grades)
-    text = prompt.text.strip() or question_id
-    unknown = text == question_id and len(text.split()) < 3
-    if unknown:
-        # A model knows a question by its text, and next week's Q1 must not pass for this week's.
-        text = f"{text} of export {mark}"
+def _entry(question: Question, untitled: bool) -> str:
+    scale = question.scores
+    hint = "  # replace this with the question's text" if untitled else ""
     lines = [
-        f"  - id: {_quoted(question_id)}",
-        f"    question: {_quoted(text)}" + ("  # replace this with the question's text" if unknown else ""),
+        f"  - id: {_quoted(question.id)}",
+        f"    question: {_quoted(question.question)}{hint}",
         f"    scores: [{', '.join(map(number_text, scale))}]",
-        f"    points: {number_text(prompt.points)}" if prompt.points and prompt.points > 0 else "",
+        f"    points: {number_text(question.points)}" if question.points else "",
         "    references:",
         f"      # - score: {number_text(scale[-1])}",
         '      #   text: "An answer that deserves the top score."',

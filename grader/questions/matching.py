@@ -7,7 +7,13 @@ from collections.abc import Callable, Collection, Iterable
 
 from grader.errors import GraderError
 from grader.questions.bank import Question, QuestionBank
-from grader.text import fold_case, fold_typography, quote_name
+from grader.text import fold_case, fold_typography, parse_number, quote_name
+
+_AMOUNT = r"(\d{1,4}(?:[.,]\d{1,3})?) ?(?:marks?|points?|pts?\.?)"
+# Without brackets the note must stand alone at the end, unlike that of "Draw a line through 2 points".
+_POINTS = re.compile(
+    rf"[(\[] ?{_AMOUNT} ?[)\]]|(?:(?<=[.?!]\s)|\s[-\u2013\u2014]\s|\n){_AMOUNT}\W{{0,3}}$", re.IGNORECASE
+)
 
 
 def id_spelling(question_id: str) -> str:
@@ -15,10 +21,24 @@ def id_spelling(question_id: str) -> str:
     return re.sub(r"^0*(\d+)(\.0)?$", r"\1", fold_case(question_id))
 
 
+def split_points(text: str) -> tuple[str, float | None]:
+    """A question's text without a note such as `(3 marks)`, and the points that this gives."""
+    notes = list(_POINTS.finditer(text))
+    if len(notes) != 1:  # Several notes are those of a question's parts.
+        return text, None
+    note = notes[0]
+    rest = f"{text[: note.start()].rstrip()} {text[note.end() :].lstrip()}".strip()
+    return rest, parse_number(note[1] or note[2])
+
+
 def _number(key: str) -> str:
-    return id_spelling(
-        re.sub(r"^(q|question|question id|response|answer)[\s_#.-]*(?=\d)", "", fold_case(key))
-    )
+    """`Q1`, `Response 1` and `1 (2 marks)` are all `1`."""
+    key = fold_case(split_points(key)[0])
+    return id_spelling(re.sub(r"^(q|question|question id|response|answer)[\s_#.-]*(?=\d)", "", key))
+
+
+def _bare_text(text: str) -> str:
+    return fold_typography(split_points(text)[0])
 
 
 def _index(questions: QuestionBank, names: Callable[[Question], Iterable[str]]) -> dict[str, list[str]]:
@@ -39,6 +59,7 @@ class Matcher:
         self._texts = _index(
             questions, lambda q: [fold_typography(q.question), fold_typography(f"{q.context} {q.question}")]
         )
+        self._bare_texts = _index(questions, lambda q: [_bare_text(q.question)])
 
     def cell(self, value: str) -> str:
         """The bank's id for a cell of the question column, else the cell as it is."""
@@ -48,37 +69,42 @@ class Matcher:
         return self._only(found, value) or value
 
     def knows(self, header: str) -> bool:
-        return bool(self._by_key(split_header(header)[0]) or self.worded(header))
+        return bool(self._by_key(split_header(header)[0]) or self.by_text(header))
 
-    def worded(self, text: str) -> list[str]:
-        """The questions with this text, which may have a number before it."""
-        return self._texts.get(fold_typography(text)) or self._texts.get(
-            fold_typography(split_header(text)[1]), []
-        )
+    def by_text(self, text: str) -> list[str]:
+        """The questions with this text, which may have a number before it or its points after it."""
+        for wording in (text, split_header(text)[1]):
+            if found := self._texts.get(fold_typography(wording)) or self._bare_texts.get(
+                _bare_text(wording)
+            ):
+                return found
+        return []
 
     def item(self, key: str, text: str, *, stable: bool, taken: Collection[str]) -> str | None:
         """The question that an export calls `key` and words as `text`.
 
-        A key that is not `stable` is a place in the quiz, which next week holds another question. It
-        cannot claim a question that is `taken`, which another item has by its text.
+        The text comes first, because next term's copy of a quiz has new keys. A key cannot claim a question
+        that is `taken`, which another item has by its text. A key that is not `stable` is a place in the
+        quiz, which next week holds another question, so the texts must be alike too.
         """
-        by_text = self.worded(text)
+        by_text = self.by_text(text)
         if key == text:
-            key, text = split_header(key)
+            key, text = split_header(split_points(key)[0])
         by_key = self._by_key(key)
-        if both := [question for question in by_text if question in by_key]:
-            return self._only(both, key)
         if by_text:
-            return self._only(by_text + by_key if stable else by_text, text)
+            return self._only(
+                [question for question in by_text if question in by_key] or by_text, text or key
+            )
         found = self._only(by_key, key)
-        if found and text and not stable and not _alike(text, self.questions[found]):
+        if found and text and not _alike(text, self.questions[found]):
             if found in taken:
                 return None
-            raise GraderError(
-                f"{self._name}: question {quote_name(key)} reads {quote_name(text)}, but question "
-                f"{quote_name(found)} of the question file reads otherwise. If they are one question, copy "
-                "the export's text into the question file; if not, change its id there."
-            )
+            if not stable:
+                raise GraderError(
+                    f"{self._name}: question {quote_name(key)} reads {quote_name(text)}, but question "
+                    f"{quote_name(found)} of the question file reads otherwise. If they are one question, "
+                    "copy the export's text into the question file; if not, change its id there."
+                )
         return found
 
     def _by_key(self, key: str) -> list[str]:

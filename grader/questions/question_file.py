@@ -1,41 +1,64 @@
 """Reads and writes `questions.yaml`."""
 
 import difflib
+import re
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import yaml
 
 from grader.errors import GraderError
+from grader.files import open_text, reading
 from grader.questions.bank import Question, QuestionBank, Reference
-from grader.questions.yaml_tree import Node, read_tree
+from grader.questions.yaml_text import LineError, compose, descend, items, to_builtins
 from grader.text import digest, fold_case, number_text, parse_number, quote_name
 
+MAX_BYTES = 64 << 20
 MAX_LEVELS = 201
 
+_WRONG_TYPE = {
+    "str": "must be a text. Put quotes around it.",
+    "array": "must be a list. Start each item with '- ', or put them in [brackets].",
+    "number": "has something that is not a number. Write it like 2 or 0.5.",
+}
 
-class _Fault(Exception):
-    def __init__(self, node: Node, message: str) -> None:
-        super().__init__(f"line {node.line}: {message}")
+
+class _Number(float):
+    """A number as people type it, which msgspec leaves to `_decode_number`."""
 
 
-def read_questions(path: Path) -> dict[str, Question]:
-    """The questions of a file by id, in the file's order."""
-    root = read_tree(Path(path))
-    questions: dict[str, Question] = {}
+class _ReferenceEntry(msgspec.Struct, forbid_unknown_fields=True):
+    score: _Number
+    text: str
+    id: str | None = None
+    feedback: str = ""
+
+
+class _QuestionEntry(msgspec.Struct, forbid_unknown_fields=True):
+    id: str
+    question: str
+    scores: list[_Number]
+    context: str = ""
+    points: _Number | None = None
+    references: list[_ReferenceEntry] = []
+
+
+def read_questions(path: Path, text: str | None = None) -> dict[str, Question]:
+    """The questions of a file by id, in the file's order. Where its `text` is given, the file is not read."""
     try:
-        if root.kind == "text":
-            raise _Fault(root, "there are no questions. The file starts with 'questions:' and lists them.")
-        listed = root if root.kind == "list" else _fields(root, "the file", ("questions",))["questions"]
-        for node in _list(listed, "questions"):
-            question = _question(node)
-            if questions.setdefault(question.id, question) is not question:
-                raise _Fault(
-                    node, f"the id {quote_name(question.id)} is used twice. Give each question its own."
-                )
-    except _Fault as fault:
-        raise GraderError(f"{path}, {fault}") from None
-    return questions
+        root = compose(_read(Path(path)) if text is None else text, path)
+        # The top level may hold other keys, such as a title or texts to be shared by alias.
+        listed = descend(root, ["questions"]) if isinstance(root, yaml.MappingNode) else root
+        if listed is root and not isinstance(root, yaml.SequenceNode):
+            raise LineError(root, "there are no questions. The file starts with 'questions:' and lists them.")
+        return _questions(listed)
+    except LineError as error:
+        raise GraderError(f"{path}, {error}") from None
+    except RecursionError:
+        raise GraderError(
+            f"{path} has an alias inside what it refers to, or a long chain of them. Use fewer."
+        ) from None
 
 
 def questions_beside(*folders: Path) -> Path | None:
@@ -67,115 +90,94 @@ def dump_questions(questions: QuestionBank) -> str:
         )
         for q in questions.values()
     ]
-    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
-    return yaml.dump({"questions": listed}, Dumper=dumper, sort_keys=False, allow_unicode=True, width=110)
-
-
-def _question(node: Node) -> Question:
-    fields = _fields(node, "a question", ("id", "question", "scores"), ("context", "points", "references"))
-    question_id = _text(fields["id"], "id")
-    if not question_id.strip():
-        raise _Fault(fields["id"], "the id is empty. Use the id that the responses have for this question.")
-    scores = _scale(fields["scores"])
-    points = _number(fields["points"], "points") if "points" in fields else None
-    if points is not None and points < 0:
-        raise _Fault(fields["points"], "'points' is negative. Write what the top score is worth.")
-    references: dict[str, Reference] = {}
-    for item in _list(fields["references"], "references") if "references" in fields else ():
-        reference = _reference(item, question_id, scores)
-        if references.setdefault(reference.id, reference) != reference:
-            raise _Fault(item, "this reference repeats another's id, or its text. Remove or rename one.")
-    return Question(
-        id=question_id,
-        question=_text(fields["question"], "question"),
-        scores=scores,
-        context=_text(fields["context"], "context") if "context" in fields else "",
-        points=points,
-        references=tuple(references.values()),
+    return yaml.dump(
+        {"questions": listed}, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=110
     )
 
 
-def _scale(node: Node) -> tuple[float, ...]:
-    typed = [_number(item, "scores") for item in _list(node, "scores")]
-    scores = sorted(set(typed))
-    # Demanding an order catches decimal commas, which YAML takes for separators: [0, 0,5, 1].
-    if not 2 <= len(scores) <= MAX_LEVELS or typed not in (scores, scores[::-1]):
-        raise _Fault(
-            node, f"'scores' needs 2 to {MAX_LEVELS} different numbers in order, such as [0, 0.5, 1]."
-        )
-    return tuple(scores)
+def _read(path: Path) -> str:
+    with reading(path):
+        if path.stat().st_size > MAX_BYTES:
+            raise GraderError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MB. Split it.")
+        with open_text(path) as file:
+            return file.read()
 
 
-def _reference(node: Node, question_id: str, scores: tuple[float, ...]) -> Reference:
-    fields = _fields(node, "a reference", ("score", "text"), ("id", "feedback"))
-    score, text = _number(fields["score"], "score"), _text(fields["text"], "text")
-    if score not in scores:
-        raise _Fault(
-            fields["score"],
-            f"the score {number_text(score)} is not on the scale of question {quote_name(question_id)}. "
-            f"Use one of {', '.join(map(number_text, scores))}.",
-        )
-    return Reference(
-        id=_text(fields["id"], "id")
-        if "id" in fields
-        else f"{question_id}-{digest([score, fold_case(text)])[:8]}",
-        score=score,
-        text=text,
-        feedback=_text(fields["feedback"], "feedback") if "feedback" in fields else "",
-    )
+def _questions(listed: yaml.Node) -> dict[str, Question]:
+    if not isinstance(listed, yaml.SequenceNode) and listed.value:
+        raise LineError(listed, f"'questions' {_WRONG_TYPE['array']}")
+    questions: dict[str, Question] = {}
+    for node in items(listed):
+        try:
+            entry = msgspec.convert(to_builtins(node), _QuestionEntry, dec_hook=_decode_number)
+        except msgspec.ValidationError as error:
+            raise _in_plain_words(str(error), node) from None
+        if entry.id in questions:
+            raise LineError(node, f"the id {quote_name(entry.id)} is used twice. Give each question its own.")
+        questions[entry.id] = _question(entry, node)
+    return questions
 
 
-def _fields(
-    node: Node, what: str, needed: tuple[str, ...], optional: tuple[str, ...] = ()
-) -> dict[str, Node]:
-    """A mapping's values by key. An optional key that is left empty is absent."""
-    known = needed + optional
-    if node.kind != "mapping":
-        raise _Fault(node, f"{what} needs lines such as '{needed[0]}: ...'. Check the dashes and indents.")
-    fields = _merged(node)
-    for key, value in fields.items():
-        # The file's top level may hold other keys, such as a title or texts to be shared by alias.
-        if key not in known and optional:
-            close = difflib.get_close_matches(key, known, 1)
-            remedy = f"Did you mean '{close[0]}'?" if close else f"Its keys are {', '.join(known)}."
-            raise _Fault(value, f"{what} has no key {quote_name(key)}. {remedy}")
-    for key in needed:
-        if key not in fields:
-            raise _Fault(node, f"{what} has no '{key}:'. Add it.")
-    return {key: value for key, value in fields.items() if key in needed or not value.is_nothing}
-
-
-def _merged(node: Node) -> dict[str, Node]:
-    own: dict[str, Node] = {}
-    for key, value in zip(node.items[::2], node.items[1::2], strict=True):
-        name = key.text.strip().casefold()
-        if name in own:
-            raise _Fault(key, f"{quote_name(name)} comes twice. Remove one, or start a new item with '- '.")
-        own[name] = value
-    if shared := own.pop("<<", None):
-        for base in shared.items if shared.kind == "list" else (shared,):
-            if base.kind != "mapping":
-                raise _Fault(base, "'<<' can only take in keys and values. Check what its alias names.")
-            own = _merged(base) | own
-    return own
-
-
-def _list(node: Node, key: str) -> tuple[Node, ...]:
-    if node.kind != "list" and not node.is_nothing:
-        raise _Fault(node, f"'{key}' must be a list. Start each item with '- ', or put them in [brackets].")
-    return tuple(item for item in node.items if not item.is_nothing)
-
-
-def _text(node: Node, key: str) -> str:
-    if node.kind != "text":
-        raise _Fault(node, f"'{key}' must be a text. Put quotes around it.")
-    if not node.text and not node.quoted:
-        raise _Fault(node, f"'{key}' is empty. Fill it in, with quotes if it starts with '#'.")
-    return node.text
-
-
-def _number(node: Node, key: str) -> float:
-    number = parse_number(node.text)
+def _decode_number(_: type, value: object) -> _Number:
+    number = parse_number(value) if isinstance(value, str) else None
     if number is None:
-        raise _Fault(node, f"'{key}' has something that is not a number. Write it like 2 or 0.5.")
-    return number
+        raise ValueError("Expected `number`")
+    return _Number(number)
+
+
+def _in_plain_words(error: str, question: yaml.Node) -> LineError:
+    """msgspec's errors are texts, such as "Expected `str`, got `array` - at `$.references[0].text`"."""
+    problem, _, where = error.partition(" - at `$")
+    steps = [key or int(index) for key, index in re.findall(r"\.(\w+)|\[(\d+)\]", where)]
+    what, entry = ("a reference", _ReferenceEntry) if len(steps) > 1 else ("a question", _QuestionEntry)
+    keys, name = entry.__struct_fields__, problem.split("`")[1]
+    if "unknown field" in problem:
+        close = difflib.get_close_matches(name, keys, 1)
+        remedy = f"Did you mean '{close[0]}'?" if close else f"Its keys are {', '.join(keys)}."
+        steps, message = [*steps, name], f"{what} has no key {quote_name(name)}. {remedy}"
+    elif "missing" in problem:
+        steps, message = (
+            [*steps, name],
+            f"{what} has no '{name}:'. Fill it in, with quotes if it starts with '#'.",
+        )
+    elif name == "object":
+        message = f"{what} needs lines such as '{keys[0]}: ...'. Check the dashes and indents."
+    else:
+        key = next(step for step in reversed(steps) if isinstance(step, str))
+        message = f"'{key}' {_WRONG_TYPE[name.split()[0]]}"
+    return LineError(descend(question, steps), message)
+
+
+def _question(entry: _QuestionEntry, node: yaml.Node) -> Question:
+    def fault(message: str, *steps: str | int) -> LineError:
+        return LineError(descend(node, steps), message)
+
+    if not entry.id.strip():
+        raise fault("the id is empty. Use the id that the responses have for this question.", "id")
+    scores = sorted(set(map(float, entry.scores)))
+    # Demanding an order catches decimal commas, which YAML takes for separators: [0, 0,5, 1].
+    if not 2 <= len(scores) <= MAX_LEVELS or entry.scores not in (scores, scores[::-1]):
+        raise fault(
+            f"'scores' needs 2 to {MAX_LEVELS} different numbers in order, such as [0, 0.5, 1].", "scores"
+        )
+    if entry.points is not None and entry.points < 0:
+        raise fault("'points' is negative. Write what the top score is worth.", "points")
+    references: dict[str, Reference] = {}
+    for at, given in enumerate(entry.references):
+        score = float(given.score)
+        if score not in scores:
+            message = (
+                f"the score {number_text(score)} is not on the scale of question {quote_name(entry.id)}. "
+                f"Use one of {', '.join(map(number_text, scores))}."
+            )
+            raise fault(message, "references", at, "score")
+        key = f"{entry.id}-{digest([score, fold_case(given.text)])[:8]}" if given.id is None else given.id
+        reference = Reference(key, score, given.text, given.feedback)
+        if references.setdefault(key, reference) != reference:
+            raise fault(
+                "this reference repeats another's id, or its text. Remove or rename one.", "references", at
+            )
+    points = None if entry.points is None else float(entry.points)
+    return Question(
+        entry.id, entry.question, tuple(scores), entry.context, points, tuple(references.values())
+    )

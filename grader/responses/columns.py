@@ -1,10 +1,12 @@
 """What the columns of a table of responses are called."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from grader.errors import GraderError
-from grader.text import normalise_header, quote_name
+from grader.tables.sheet import HEAD_ROWS
+from grader.text import fold_case, normalise_header, quote_name
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ _NAMES = {
     "response": (
         "response",
         "answer studentanswer studentresponse answertext responsetext answers responses",
-        "text essay essaytext",
+        "text essay essaytext youranswer yourresponse",
     ),
     "human_score": ("humanscore", "humangrade"),
     "student_id": ("studentid",),
@@ -61,6 +63,39 @@ STUDENT_NAMES = (
     *("username", "email", "emailaddress", "studentemail", "student", "studentname", "fullname", "name"),
 )
 """Columns that can tell students apart, best first."""
+
+
+QUESTION_TEXT_NAMES = ("questiontext", "question", "prompt")
+"""Columns that can hold a question's text beside its id, best first."""
+
+_ABOUT_THE_STUDENT = (
+    r"(\w*names?|e-?mail|id|number|college|school|university|department|faculty|section|class|group|major|"
+    r"programm?e?|year|age|gender|phone|address|tutor|teacher|instructor|course|date|time\w*|comments?|"
+    r"feedback|notes?|remarks?|student|campus)\b"
+)
+_INSTRUCTION = re.compile(
+    r"(why|how|define|explain|describe|list|give|compare|calculate|identify)\b"
+    r"|(name|state) (an?|the|one|two|three|four|some|any|\d+)\b"
+)
+SUMMARY_LABEL = (
+    r"(?i)^\W*((class|overall|grand|group) )?(totals?|subtotal|sum|average|avg|mean|median|points possible|"
+    r"summe|gesamt|mittelwert|moyenne|promedio)( \w+)?\W*$|^\S+ total$"
+)
+"""Matches the label of a row that sums up the others."""
+
+
+def is_instruction(label: str) -> bool:
+    """Whether a header tells the student to do something, however short it is: `Define osmosis`."""
+    return bool(_INSTRUCTION.match(fold_case(label)))
+
+
+def is_personal(label: str, *, long_answers: bool = False) -> bool:
+    """Whether a form's header asks about the student, and not about the subject."""
+    label = fold_case(label.replace("_", " "))
+    if len(label.split()) <= 3 and not is_instruction(label):
+        return bool(re.search(rf"\b{_ABOUT_THE_STUDENT}", label))
+    asks = rf"\byour (?!own )(\S+ ){{0,2}}{_ABOUT_THE_STUDENT}|\b{_ABOUT_THE_STUDENT} (\w+ )?(are|do) you\b"
+    return not long_answers and bool(re.search(asks, label))
 
 
 def flag(role: str) -> str:
@@ -91,7 +126,7 @@ def locate(header: Sequence[str], role: str, options: ReadOptions, name: str) ->
 
 
 def named_like(header: Sequence[str], names: Iterable[str]) -> list[int]:
-    """The columns with these squashed names, in the order of the names."""
+    """The columns with these normalised names, in the order of the names."""
     normalised = [normalise_header(name) for name in header]
     return [normalised.index(name) for name in names if name in normalised]
 
@@ -101,7 +136,7 @@ def listing(header: Sequence[str]) -> str:
     labels = [quote_name(name) for name in header if len(name.split()) <= 2 and len(name) <= 24]
     looks_like_header = any(named_like(header, names.split()) for g in _NAMES.values() for names in g)
     if not (looks_like_header or named_like(header, STUDENT_NAMES)):
-        return "Check that the file has a row of headers."
+        return f"Check that one of its first {HEAD_ROWS} rows has the headers."
     more = len(header) - len(labels[:12])
     return f"Its columns are {', '.join(labels[:12])}{f' and {more} more' if more else ''}."
 

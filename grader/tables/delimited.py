@@ -12,18 +12,18 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 from typing import BinaryIO, TextIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from grader.errors import GraderError
-from grader.files import open_text
+from grader.tables.archives import Source, open_as_text
 from grader.tables.sheet import (
     HEAD_ROWS,
     MAX_CELL,
     HeaderTest,
+    RowTest,
     Sheet,
     as_text,
     cell_too_large,
@@ -42,20 +42,23 @@ _NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$"
 
 
 @contextmanager
-def open_delimited(path: Path, is_header: HeaderTest, chunk_rows: int) -> Iterator[Sheet]:
+def open_delimited(
+    source: Source, is_header: HeaderTest, chunk_rows: int, may_end_early: RowTest | None
+) -> Iterator[Sheet]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
-    with open_text(path) as file:
+    with source.open("rb") as raw:
+        ours = raw.read(4) == codecs.BOM_UTF8 + b'"'
+        size = raw.seek(0, os.SEEK_END)
+    with open_as_text(source) as file:
         separator, padded = _dialect(file, is_header)
         file.seek(0)
-        size = path.stat().st_size
 
         def total(rows: int) -> int:
-            return rows * size // max(os.lseek(file.fileno(), 0, os.SEEK_CUR), 1)
+            return rows * size // max(file.buffer.tell(), 1)
 
-        rows = _rows(file, separator, padded, str(path))
-        with path.open("rb") as raw:
-            ours = raw.read(4) == codecs.BOM_UTF8 + b'"'
-        yield replace(grid_sheet(str(path), "CSV", rows, is_header, chunk_rows, total), ours=ours)
+        rows = _rows(file, separator, padded, str(source))
+        sheet = grid_sheet(str(source), "CSV", rows, is_header, chunk_rows, total, may_end_early)
+        yield replace(sheet, ours=ours)
 
 
 def _rows(file: TextIO, separator: str, padded: bool, name: str) -> Iterator[list[str]]:

@@ -1,46 +1,51 @@
-"""JSON Lines: one object a line.
+"""JSON Lines, with one object a line, and JSON arrays of objects.
 
 pyarrow's reader turns texts that look like dates into timestamps, and stops at a numeric answer.
 """
 
 import json
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 from itertools import islice
-from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
 import numpy as np
 import pyarrow as pa
 
 from grader.errors import GraderError
-from grader.files import open_text
+from grader.tables.archives import Source, open_as_text
 from grader.tables.sheet import Chunk, Sheet, check_width
 from grader.text import normalise_header
+
+MAX_ARRAY = 256 << 20
+
+Records = Iterable[tuple[int, dict[str, Any]]]
 
 # Decimal keeps an id such as 1.10 as it was written.
 _DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=lambda _: None)
 
 
 @contextmanager
-def open_json_lines(path: Path, chunk_rows: int) -> Iterator[Sheet]:
-    with open_text(path) as file:
+def open_json(path: Source, chunk_rows: int) -> Iterator[Sheet]:
+    with open_as_text(path) as file:
+        read = _reader(file, path)
         # A key may first appear on the last line, so the columns take a pass of their own.
         kinds: dict[str, set[type]] = {}
         total = 0
-        for _, record in _records(file, path):
+        for _, record in read():
             total += 1
             for key, value in record.items():
                 inexact = type(value) is int and abs(value) >= 1 << 63
                 kinds.setdefault(key, set()).add(str if inexact else type(value))
             check_width(str(path), len(kinds))
         if not kinds:
-            raise GraderError(f"{path} is empty. It needs one JSON object a line.")
+            raise GraderError(f"{path} is empty. It needs a JSON object for each answer.")
         types = {key: _type(key, found - {type(None)}) for key, found in kinds.items()}
 
         def chunks() -> Iterator[Chunk]:
-            records = _records(file, path)
+            records = iter(read())
             while batch := list(islice(records, max(1, min(chunk_rows, (1 << 20) // len(types))))):
                 columns = {key: _column([r.get(key) for _, r in batch], type) for key, type in types.items()}
                 yield Chunk(pa.table(columns), np.array([number for number, _ in batch]), total)
@@ -48,7 +53,45 @@ def open_json_lines(path: Path, chunk_rows: int) -> Iterator[Sheet]:
         yield Sheet(str(path), "JSON Lines", list(types), chunks())
 
 
-def _records(file: TextIO, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+def _reader(file: TextIO, path: Source) -> Callable[[], Records]:
+    """A function that goes through the numbered objects from the start. Only an array is held in memory."""
+    first = next((line for line in iter(lambda: file.readline(MAX_ARRAY), "") if line.strip()), "").strip()
+    is_array = first.startswith("[")
+    if first and (is_array or first == "{" or (path.suffix.lower() == ".json" and not file.read(99).strip())):
+        records = list(enumerate(_array(file, path), 1))
+        return lambda: records
+    return lambda: _lines(file, path)
+
+
+def _array(file: TextIO, path: Source) -> list[dict[str, Any]]:
+    if file.buffer.seek(0, os.SEEK_END) > MAX_ARRAY:
+        raise GraderError(
+            f"{path} is past the limit of {MAX_ARRAY >> 20} MB for an array. Save it as JSON Lines."
+        )
+    file.seek(0)
+    try:
+        value = _DECODER.decode(file.read())
+    except UnicodeError:
+        raise
+    except (ValueError, RecursionError) as error:
+        raise GraderError(
+            f"{path}, line {getattr(error, 'lineno', 1)}: this is not a whole JSON array. "
+            "Write one array of objects, or one object on each line."
+        ) from None
+    if isinstance(value, dict):
+        # Web services put the array under a key, as in {"responses": [...]}.
+        inside = [item for item in value.values() if item and _are_objects(item)]
+        value = inside[0] if len(inside) == 1 else [value]
+    if not _are_objects(value):
+        raise GraderError(f"{path} is not an array of objects. Write a JSON object for each answer.")
+    return value
+
+
+def _are_objects(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
+
+
+def _lines(file: TextIO, path: Source) -> Records:
     file.seek(0)
     for number, line in enumerate(file, 1):
         if line.strip():

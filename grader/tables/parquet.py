@@ -10,11 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from grader.errors import GraderError
+from grader.tables.archives import Source
 from grader.tables.sheet import Chunk, Sheet, check_width, without_views
 
 
 @contextmanager
-def _decoding(path: Path) -> Iterator[None]:
+def _decoding(path: Source) -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OSError):
@@ -29,14 +30,15 @@ def row_groups(path: Path) -> list[int]:
 
 
 @contextmanager
-def open_parquet(path: Path, chunk_rows: int, group: int | None = None) -> Iterator[Sheet]:
+def open_parquet(path: Source, chunk_rows: int, group: int | None = None) -> Iterator[Sheet]:
     with _decoding(path):
+        readable = path if isinstance(path, Path) else pa.BufferReader(path.content)
         # With a buffer and no read-ahead, memory does not grow with the size of a row group.
-        file = pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False)
+        file = pq.ParquetFile(readable, buffer_size=1 << 20, pre_buffer=False)
     schema, total = file.schema_arrow, file.metadata.num_rows
 
     def chunks() -> Iterator[Chunk]:
-        start = first = 1 + (sum(row_groups(path)[:group]) if group else 0)
+        start = first = 1 + sum(file.metadata.row_group(at).num_rows for at in range(group or 0))
         with _decoding(path):
             for batch in file.iter_batches(chunk_rows, None if group is None else [group], use_threads=False):
                 yield Chunk(without_views(pa.table(batch)), np.arange(start, start + batch.num_rows), total)

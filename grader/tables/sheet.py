@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 import numpy as np
@@ -18,6 +18,8 @@ HEAD_ROWS = 50
 """The header is looked for in this many rows."""
 
 HeaderTest = Callable[[Sequence[str]], bool]
+RowTest = Callable[[Sequence[str], Sequence[str]], bool]
+"""Takes the header and a row."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,11 @@ class Sheet:
     chunks: Iterator[Chunk]
     ours: bool = False
     """Whether the file starts as the CSV files of this program do."""
+
+    def peek(self) -> tuple[pa.Table, "Sheet"]:
+        """The first chunk's rows, and a sheet to use in place of this one, which still has them."""
+        first = next(self.chunks)
+        return first.table, replace(self, chunks=chain([first], self.chunks))
 
 
 def without_views(table: pa.Table) -> pa.Table:
@@ -70,6 +77,12 @@ def cell_too_large(name: str, row: int) -> GraderError:
     )
 
 
+def _no_header(name: str) -> GraderError:
+    return GraderError(
+        f"{name} has no header in its first {HEAD_ROWS} rows. Delete the title rows above the header."
+    )
+
+
 def filled(row: Sequence[str]) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
@@ -95,10 +108,17 @@ def grid_sheet(
     is_header: HeaderTest,
     chunk_rows: int,
     total: Callable[[int], int],
+    may_end_early: RowTest | None = None,
 ) -> Sheet:
-    """Rows of texts as a table. Titles, empty rows and repeats of the header are not part of it."""
+    """Rows of texts as a table. Titles, empty rows and repeats of the header are not part of it.
+
+    `total` estimates the rows in the file from those read so far. A row with too few cells is taken for
+    damage, unless it `may_end_early`.
+    """
     head = list(islice(rows, HEAD_ROWS))
     if not any(map(filled, head)):
+        if any(map(filled, rows)):
+            raise _no_header(name)
         raise GraderError(f"{name} is empty. It needs a header and one or more rows.")
     at = find_header(head, is_header)
     header = head[at]
@@ -121,8 +141,12 @@ def grid_sheet(
         for number, row in enumerate(chain(head[at + 1 :], rows), at + 2):
             if not any(map(str.strip, row)):
                 continue
+            if len(row) < width and may_end_early and may_end_early(header, row):
+                row += [""] * (width - len(row))
             if len(row) != width:
                 if len(row) < width or filled(row[width:]):
+                    if not is_header(header) and number > HEAD_ROWS and (width == 1 or is_header(row)):
+                        raise _no_header(name)
                     raise GraderError(
                         f"{name}, row {number} has {len(row)} cells, but the header has {width}. Give every "
                         "column a header and every row all its cells; a text with a separator needs quotes."

@@ -12,13 +12,13 @@ from typing import IO, Any
 
 from grader.errors import GraderError
 from grader.files import reading
+from grader.tables.archives import MAX_UNPACKED, Source
 from grader.tables.sheet import HEAD_ROWS, HeaderTest, Sheet, filled, grid_sheet
 from grader.text import quote_name
 
 ANSWERS_SHEET, REFERENCES_SHEET, SCALES_SHEET = "answers", "references", "scales"
 """The sheets that grader writes. The last is hidden, and feeds the drop-down."""
 
-MAX_UNPACKED = 1 << 30
 MAX_AREA = 50_000_000
 MAX_SPARSE_AREA = 4_000_000
 """The limit for a sheet that has a value in less than one cell of a hundred."""
@@ -57,7 +57,9 @@ def _digest(sheet: Any) -> str:
 
 
 @contextmanager
-def open_workbook(path: Path, is_header: HeaderTest, chunk_rows: int, wanted: str | None) -> Iterator[Sheet]:
+def open_workbook(
+    path: Source, is_header: HeaderTest, chunk_rows: int, wanted: str | None
+) -> Iterator[Sheet]:
     """The sheet that is `wanted`, else the one with a known header, else the only table."""
     from python_calamine import SheetVisibleEnum
 
@@ -75,7 +77,7 @@ def open_workbook(path: Path, is_header: HeaderTest, chunk_rows: int, wanted: st
     yield grid_sheet(str(path), "xlsx", _rows(sheet), is_header, chunk_rows, lambda _: sheet.height)
 
 
-def _choose(sheets: list[Any], is_header: HeaderTest, path: Path) -> Any:
+def _choose(sheets: list[Any], is_header: HeaderTest, path: Source) -> Any:
     heads = [(sheet, list(islice(_rows(sheet), HEAD_ROWS))) for sheet in sheets]
     ours = [s for s, head in heads if s.name == ANSWERS_SHEET and any("human_score" in row for row in head)]
     tables = (
@@ -90,13 +92,15 @@ def _choose(sheets: list[Any], is_header: HeaderTest, path: Path) -> Any:
 
 
 @contextmanager
-def _open(path: Path) -> Iterator[Any]:
+def _open(path: Source) -> Iterator[Any]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        _check_size(path)
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            yield book
+        with path.open("rb") as file:
+            _check_size(file, path)
+            file.seek(0)
+            with CalamineWorkbook.from_filelike(file) as book:
+                yield book
     except (CalamineError, zipfile.BadZipFile):
         raise GraderError(
             f"{path} is not a whole workbook, or has a password. Save it again as .xlsx with no password."
@@ -113,11 +117,11 @@ def _load(book: Any, name: str) -> Any:
     return book.get_sheet_by_name(name, load_merged_cells=False)
 
 
-def _check_size(path: Path) -> None:
+def _check_size(file: IO[bytes], path: Source) -> None:
     """calamine takes 32 bytes for each cell of a sheet's bounding box, empty or not, so that comes first."""
-    if not zipfile.is_zipfile(path):
+    if not zipfile.is_zipfile(file):
         return
-    with zipfile.ZipFile(path) as archive:
+    with zipfile.ZipFile(file) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED:
             raise GraderError(f"{path} unpacks to more than the limit of 1 GB. Save the sheet as CSV.")
         for name in archive.namelist():
@@ -126,7 +130,7 @@ def _check_size(path: Path) -> None:
                     _check_area(xml, path)
 
 
-def _check_area(xml: IO[bytes], path: Path) -> None:
+def _check_area(xml: IO[bytes], path: Source) -> None:
     block = xml.read(4096)
     stated = _DIMENSION.search(block)
     if stated and _area(*stated.groups()) <= MAX_SPARSE_AREA:

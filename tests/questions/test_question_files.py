@@ -22,6 +22,16 @@ def test_ids_and_texts_are_read_as_typed(tmp_path):
     assert read(tmp_path, text)["1.10"].references == (Reference("007", 1, "No"),)
 
 
+def test_null_is_an_answer_and_no_context(tmp_path):
+    question = read(tmp_path, ONE + "    context: null\n    references: [{score: 1, text: null}]\n")["a"]
+    assert (question.context, question.references[0].text) == ("", "null")
+
+
+def test_a_copied_question_may_define_its_anchor_again(tmp_path):
+    text = "- {id: a, question: &t A, scores: [0, 1]}\n- {id: b, question: &t B, context: *t, scores: [0, 1]}"
+    assert read(tmp_path, text)["b"].context == "B"
+
+
 def test_a_reference_keeps_its_id_when_it_moves(tmp_path):
     lines = ["      - {score: 1, text: up}\n", "      - {score: 0, text: down}\n"]
     first, second = (
@@ -79,7 +89,17 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" fo
         (ONE.replace("Why?", "Explain: why"), "line 3: not valid YAML"),
         (ONE.replace("Why?", "Why\x07"), "line 3: an invisible control character"),
         (ONE + "---\n" + ONE, "line 6: a second document"),
+        (ONE.replace("Why?", "# of legs?"), "line 3: a question has no 'question:'"),
+        (ONE.replace("Why?", "[a, b]"), "line 3: 'question' must be a text"),
+        (ONE.replace("[0, 1]", "2"), "line 4: 'scores' must be a list"),
+        (ONE + "    points: ten\n", "line 5: 'points' has something that is not a number"),
+        (ONE + "    references:\n      -\n      - An answer\n", "line 7: a reference needs lines such as"),
+        (ONE + "    references:\n      - score: 1\n        id: {a: b}\n", "line 7: 'id' must be a text"),
+        ("questions:\n  - Why?\n", "line 2: a question needs lines such as"),
+        ("questions:\n  id: a\n", "line 2: 'questions' must be a list"),
+        ("questions: &a [*a]\n", "an alias inside what it refers to"),
         pytest.param("questions: " + "[" * 30 + "]" * 30, "nested past the limit", id="deep"),
+        pytest.param("questions: " + "[" * 200_000, "line 1: .*nest", id="very deep"),
         pytest.param(LAUGHS, "aliases", id="aliases"),
     ],
 )

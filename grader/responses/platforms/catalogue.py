@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
 
 from grader.responses.columns import STUDENT_NAMES, named_like
+from grader.responses.platforms.markup import fields_as_text, with_line_breaks
 from grader.text import fold_case, normalise_header, parse_number
 
 Slot = dict[str, int | str]
 """Where one question's cells are: for each role, a column's position or a text that holds for all rows.
 
 The roles are `response`, `key` (the platform's id), `text`, `kind`, `earned`, `manual` (points that replace
-`earned`), `possible`, `graded` (whether the points are final) and `right` (the answer key). Any other role
-only marks a column as the question's own.
+`earned`), `possible`, `graded` (whether the points are final), `right` (the answer key) and `typed` (what
+was typed into a blank). Any other role only marks a column as the question's own.
 """
 
 Slots = Callable[[Sequence[str]], list[Slot]]
@@ -22,10 +25,10 @@ Slots = Callable[[Sequence[str]], list[Slot]]
 class Platform:
     name: str
     marks: tuple[str, ...]
-    """Patterns that each match one of the squashed headers."""
+    """Patterns that each match one of the normalised headers."""
     slots: Slots
     student: tuple[str | int, ...] = STUDENT_NAMES
-    """Columns that identify a student, by squashed name or position. A row's first filled one counts."""
+    """Columns that identify a student, by normalised name or position. A row's first filled one counts."""
     attempt: Callable[[Sequence[str]], list[int]] = lambda header: named_like(header, ["attempt"])
     form: bool = False
     """Whether a slot may be anything that a form asks, such as a name."""
@@ -33,31 +36,64 @@ class Platform:
     """Whether a key names a question, and not just a place in the quiz."""
     written: tuple[str, ...] = ()
     """The kinds of question that take a written answer."""
+    fill_in: tuple[str, ...] = ()
+    """The kinds that take a typed word or two, which the platform grades by comparing texts."""
+    choices: tuple[str, ...] = ()
+    """The kinds that take no text."""
+    lists_choices: bool = False
+    """Whether a multiple-choice question's text ends in its choices, in each student's own order."""
+    decode: Callable[[pa.Array], pa.Array] = lambda cells: cells
+    """Undoes the way in which the platform writes a text, before any HTML is taken out."""
     html: str = ""
     """A pattern that finds the cells written in HTML."""
     blank: str = ""
+    """What stands in a cell for no answer."""
     absent: tuple[str, ...] = ()
     """Values of a `Status` column which say that the student has not handed in."""
     guarded: bool = False
     """Whether cells that look like formulas have a leading apostrophe."""
     label_rows: bool = False
     """Whether the questions' texts are in a row below the header."""
+    row_per_answer: bool = False
+    """Whether one attempt takes several rows."""
 
 
 def _numbered(**patterns: str) -> Slots:
-    """Each question has a column per role, with the question's number in place of `#` in its header."""
+    """Each question has a column per role, with the question's label in place of `#` in its header.
+
+    A label is whatever the teacher chose, such as `2a`, and two questions may have the same.
+    """
+    compiled = {
+        role: re.compile(pattern.replace(" ", " ?").replace(" ?#", r"(?![a-z]| id$)(.*?)"))
+        for role, pattern in patterns.items()
+    }
 
     def slots(header: Sequence[str]) -> list[Slot]:
-        found: dict[str, Slot] = {}
-        for role, pattern in patterns.items():
-            compiled = re.compile(pattern.replace(" ", r"[\s_]*").replace("#", r"([\d.]*)"))
-            for at, name in enumerate(header):
-                if match := compiled.fullmatch(fold_case(name)):
-                    found.setdefault(match[1], {"key": match[1]})[role] = at
-        answered = [slot for slot in found.values() if "response" in slot]
+        found: list[Slot] = []
+        latest: dict[str, Slot] = {}
+        for at, name in enumerate(header):
+            for role, pattern in compiled.items():
+                if match := pattern.fullmatch(fold_case(name.replace("_", " "))):
+                    label = match[1].strip()
+                    if label not in latest or role in latest[label]:
+                        latest[label] = {"key": label}
+                        found.append(latest[label])
+                    latest[label][role] = at
+                    break
+        answered = [slot for slot in found if "response" in slot]
         return [slot if slot["key"] else slot | {"key": slot.get("label", "")} for slot in answered]
 
     return slots
+
+
+def columns_of(slots: Sequence[Slot]) -> set[int]:
+    return {place for slot in slots for place in slot.values() if isinstance(place, int)}
+
+
+def plain_column(header: Sequence[str], at: int) -> Slot:
+    """A column of answers that has only its header to say what was asked."""
+    name = header[at].strip() or f"column {at + 1}"
+    return {"response": at, "key": name, "text": name}
 
 
 def _columns(facts: str = "", **companions: str) -> Slots:
@@ -74,8 +110,8 @@ def _columns(facts: str = "", **companions: str) -> Slots:
                     found[latest[owner]][role] = at
                     break
             else:
-                if name.strip() and not re.fullmatch(facts, normalise_header(name) or name):
-                    found[at] = {"response": at, "key": name.strip(), "text": name.strip()}
+                if not name.strip() or not re.fullmatch(facts, normalise_header(name) or name):
+                    found[at] = plain_column(header, at)
                     latest[fold_case(name)] = at
         return list(found.values())
 
@@ -118,13 +154,24 @@ def _canvas_new(header: Sequence[str]) -> list[Slot]:
 
 def _brightspace(header: Sequence[str]) -> list[Slot]:
     roles = {"response": "answer", "key": "q", "kind": "qtype", "text": "qtext", "title": "qtitle"}
-    roles |= {"earned": "score", "possible": "outof", "match": "answermatch"}
+    roles |= {"earned": "score", "possible": "outof", "typed": "answermatch"}
     return [{role: at for role, name in roles.items() for at in named_like(header, [name])}]
 
 
 _TAGS = r"(?i)</(p|div|span|li|b|i|u|em|strong|su[bp]|a|td|h\d|pre|code)>|<(p|br|img)\b[^<>]*>|&(\w+|#\w+);"
 _FORM_SCORES = {"earned": r"(.*)\[score\]|points - (.*)|(.*?)[ _](?:human[ _])?(?:score|points)"}
 _FORM = _FORM_SCORES | {"comment": r"(.*)\[feedback\]|feedback - (.*)"}
+
+_MOODLE = Platform(
+    "Moodle",
+    ("lastname|surname|firstname.*", r"response\d.*"),
+    _numbered(response="response #", text="question #", right="right answer #"),
+    student=("emailaddress", "username", "idnumber"),
+    lists_choices=True,
+    blank="-",
+    absent=("-", "in progress", "never submitted", "overdue", "not started", "not yet started"),
+    guarded=True,
+)
 
 PLATFORMS = (
     Platform(
@@ -134,6 +181,16 @@ PLATFORMS = (
         student=("id",),
         stable_ids=True,
         written=("essay",),
+        fill_in=("rich-fill-blank", "fill-blank"),
+        choices=(
+            "choice",
+            "true-false",
+            "multi-answer",
+            "matching",
+            "ordering",
+            "categorization",
+            "hot-spot",
+        ),
         html=_TAGS,
     ),
     Platform(
@@ -144,15 +201,9 @@ PLATFORMS = (
         attempt=_canvas_classic_attempt,
         stable_ids=True,
     ),
-    Platform(
-        "Moodle",
-        ("lastname|surname|firstname.*", r"response\d+"),
-        _numbered(response="response #", text="question #", right="right answer #"),
-        student=("emailaddress", "username", "idnumber"),
-        blank="-",
-        absent=("in progress", "never submitted", "overdue", "not yet started"),
-        guarded=True,
-    ),
+    _MOODLE,
+    # Where no label starts with a digit, it takes more headers to tell Moodle from any other sheet.
+    replace(_MOODLE, marks=(_MOODLE.marks[0], "status|state", r"grade\d+", "response.+")),
     Platform(
         "Blackboard",
         ("username", r"questionid\d*", r"possiblepoints\d*"),
@@ -165,12 +216,13 @@ PLATFORMS = (
             manual="manual score #",
         ),
         student=("username",),
+        decode=with_line_breaks,
         html=_TAGS,
         blank="<Unanswered>",
     ),
     Platform(
         "Gradescope",
-        ("submissionid", r"question\d+response"),
+        ("submissionid", r"question\d.*response"),
         _numbered(
             response="question # response",
             earned="question # score",
@@ -179,6 +231,7 @@ PLATFORMS = (
             time="question # submitted at",
         ),
         student=("studentid", "sid", "email"),
+        decode=fields_as_text,
         absent=("missing",),
     ),
     Platform(
@@ -187,6 +240,9 @@ PLATFORMS = (
         _brightspace,
         student=("orgdefinedid", "username"),
         written=("la", "wr"),
+        fill_in=("fib", "sa", "msa"),
+        choices=("mc", "t/f", "tf", "m-s", "ms", "mat", "ord"),
+        row_per_answer=True,
         html=r"(?is)^\s*<(p|div|ul|ol)\b.*</\w+>\s*$",
     ),
     Platform(

@@ -1,5 +1,6 @@
 """Turns any export into one row per answer. An export holds one class, so it is read whole."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,28 +9,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from grader.arrays import rows_by_value
 from grader.errors import GraderError
 from grader.questions.bank import Question
-from grader.questions.matching import Matcher, split_header
-from grader.responses.columns import ReadOptions, free_names, locate, named_like
-from grader.responses.platforms.catalogue import Platform, Slot
-from grader.responses.platforms.items import Item, find_items, identify, needs_a_reader
+from grader.questions.matching import Matcher, split_header, split_points
+from grader.responses.batches import Prompt
+from grader.responses.columns import STUDENT_NAMES, SUMMARY_LABEL, ReadOptions, free_names, locate, named_like
+from grader.responses.platforms.catalogue import Platform, Slot, columns_of
+from grader.responses.platforms.items import Item, absent_rows, find_items, identify
+from grader.responses.platforms.written import is_written, stray_answers, takes_text
 from grader.tables.delimited import unguard
 from grader.tables.sheet import Chunk, Sheet, as_text, flags, is_filled
-from grader.text import digest, fold_typography, quote_name
+from grader.text import digest, fold_case, fold_typography, quote_name
 
 ASKED = "\0asked"
 """A column for the reader alone. No file has one of this name."""
 QUESTION_POINTS, OTHER_POINTS, SUBMISSION = "question_points", "other_points", "submission"
 _MADE = ("student_id", "attempt", "question_id", "response", "human_score")
-
-
-@dataclass(frozen=True)
-class Prompt:
-    """What an export tells of a question."""
-
-    text: str
-    points: float | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +39,50 @@ class Export:
 def reshape(
     sheet: Sheet, platform: Platform, matcher: Matcher, options: ReadOptions, chunk_rows: int
 ) -> Export:
+    table, numbers, slots = _read_whole(sheet, platform)
+    graded, others, skipped = _sort_items(list(find_items(table, platform, slots)), matcher, options)
+    # A column with no header and no cells is not worth a mention.
+    unnamed = [item for item in others if not sheet.header[int(item.slot["response"])].strip()]
+    listed = [item for item in others + skipped if item not in unnamed or is_filled(item.responses).any()]
+    passed_over = list(dict.fromkeys(item.text or item.key for item in listed))
+    if not graded:
+        return Export(replace(sheet, chunks=iter(())), {}, passed_over)
+    _check_distinct(graded, sheet.name)
+
+    # A form's other columns may be names or groups, so they pass through. A quiz's are questions.
+    owners = [item.slot for item, _ in graded] if platform.form else slots
+    people = _people(table, sheet, platform, options, columns_of(owners))
+    if platform.row_per_answer:
+        submissions = _attempts(people)
+    else:
+        submissions = np.arange(table.num_rows)
+        people = _tell_attempts_apart(people, table, slots)
+    if any("earned" in item.slot for item in others + skipped):
+        points = _points(others + skipped, submissions)
+        for item in others:
+            points[np.isin(submissions, submissions[item.rows[item.ungraded]])] = np.nan
+        people = people.append_column(OTHER_POINTS, pa.array(points, from_pandas=True))
+    answers, source = _stack(graded, submissions, matcher, options)
+    order = np.argsort(source, kind="stable")
+    present = ~absent_rows(table, platform)
+    header = people.column_names + answers.column_names
+
+    def long() -> Iterator[Chunk]:
+        for start in range(0, len(order), chunk_rows):
+            picked = order[start : start + chunk_rows]
+            left, right = people.take(source[picked]), answers.take(picked)
+            asked = flags(right[ASKED]) & present[source[picked]] | is_filled(as_text(right["response"]))
+            columns = [*left.columns, *right.drop_columns(ASKED).columns, pa.array(asked)]
+            yield Chunk(pa.table(columns, names=header), numbers[source[picked]], len(order))
+        if not len(order):
+            yield Chunk(pa.table([*people.columns, *answers.columns], names=header), numbers, 0)
+
+    prompts = {question_id: _prompt(item) for item, question_id in graded}
+    return Export(replace(sheet, header=header, chunks=long()), prompts, passed_over)
+
+
+def _read_whole(sheet: Sheet, platform: Platform) -> tuple[pa.Table, NDArray[np.int64], list[Slot]]:
+    """The students' rows, their numbers in the file, and where the questions are."""
     chunks = list(sheet.chunks)
     table = pa.concat_tables(chunk.table for chunk in chunks).combine_chunks()
     numbers = np.concatenate([chunk.rows for chunk in chunks])
@@ -53,55 +93,77 @@ def reshape(
     if platform.label_rows:
         slots, skipped = _labelled(table, slots)
         table, numbers = table.slice(skipped), numbers[skipped:]
+    if (summaries := _summary_rows(table)).any():
+        table, numbers = table.filter(~summaries), numbers[~summaries]
+    if not (platform.form or platform.row_per_answer):
+        slots += stray_answers(table, columns_of(slots))
+    return table, numbers, slots
 
-    graded: list[tuple[Item, str]] = []
-    others: list[Item] = []
+
+def _summary_rows(table: pa.Table) -> NDArray[np.bool_]:
+    """Rows with a label such as `Average` where a student would be named, and no other word."""
+    found = np.zeros(table.num_rows, bool)
+    for at in named_like(table.column_names, [*STUDENT_NAMES, "id", "lastname", "surname", "timestamp"]):
+        found |= flags(pc.match_substring_regex(as_text(table.column(at)), SUMMARY_LABEL))
+    if found.any():
+        cells = (as_text(column.filter(found)) for column in table.columns)
+        found[found] = sum(flags(pc.match_substring_regex(texts, r"\pL")).astype(int) for texts in cells) == 1
+    return found
+
+
+def _sort_items(
+    items: Sequence[Item], matcher: Matcher, options: ReadOptions
+) -> tuple[list[tuple[Item, str]], list[Item], list[Item]]:
+    """The items to grade, with their ids; those that need no grading; and those that the user skips."""
     skip = {fold_typography(name) for name in options.skip_questions}
-    for item, question_id, known in identify(list(find_items(table, platform, slots)), matcher):
-        skipped_by_name = not skip.isdisjoint(map(fold_typography, (question_id, item.key, item.text)))
-        if not skipped_by_name and (known or needs_a_reader(item, drafting=not matcher.questions)):
+    graded: list[tuple[Item, str]] = []
+    others: list[tuple[Item, str]] = []
+    skipped: list[Item] = []
+    for item, question_id, known in identify(items, matcher):
+        if not skip.isdisjoint(map(fold_typography, (question_id, item.key, item.text))):
+            skipped.append(item)
+        elif known or is_written(item, drafting=not matcher.questions):
             graded.append((item, question_id))
         else:
-            others.append(item)
-    if not graded:
-        return Export(replace(sheet, chunks=iter(())), {}, [])
-    _check_distinct(graded, sheet.name)
+            others.append((item, question_id))
+    # Whoever brings a quiz with no essay wants its blanks graded, although the platform has had a go.
+    graded = graded or [(item, question_id) for item, question_id in others if takes_text(item)]
+    chosen = {item for item, _ in graded}
+    return graded, [item for item, _ in others if item not in chosen], skipped
 
-    # A form's other columns may be names or groups, so they pass through. A quiz's are questions.
-    owners = [item.slot for item, _ in graded] if platform.form else slots
-    owned = {place for slot in owners for place in slot.values() if isinstance(place, int)}
-    people = _people(table, sheet, platform, options, owned)
-    if platform.stable_ids or not isinstance(slots[0].get("key"), int):
-        submissions = np.arange(table.num_rows)
-        people = _tell_attempts_apart(people, table, slots)
-    else:
-        submissions = _groups(people, ["student_id", "attempt"])
-    if any("earned" in item.slot for item in others):
-        people = people.append_column(OTHER_POINTS, pa.array(_points(others, submissions)))
 
-    answers = pa.concat_tables(
-        _answers(item, question_id, matcher.questions.get(question_id), options)
-        for item, question_id in graded
-    )
+def _stack(
+    graded: Sequence[tuple[Item, str]], submissions: NDArray[np.intp], matcher: Matcher, options: ReadOptions
+) -> tuple[pa.Table, NDArray[np.intp]]:
+    """A row for each answer, and the row of the export that each comes from."""
+    tables, sources = [], []
+    for item, question_id in graded:
+        answers, rows = _answers(item, question_id, matcher.questions.get(question_id), options), item.rows
+        if item.platform.row_per_answer and takes_text(item):
+            answers, rows = _join_blanks(answers, rows, submissions[rows])
+        tables.append(answers)
+        sources.append(rows)
+    # A student who was given none of these questions still gets a row, so that nobody goes missing.
+    attempts, first_rows = np.unique(submissions, return_index=True)
+    missing = first_rows[~np.isin(attempts, submissions[np.concatenate(sources)])]
+    not_asked = {"question_id": graded[0][1], "response": "", ASKED: False}
+    tables.append(pa.Table.from_pylist([not_asked] * len(missing), tables[0].schema))
+    answers = pa.concat_tables(tables).combine_chunks()
     if answers[QUESTION_POINTS].null_count == answers.num_rows:
         answers = answers.drop_columns(QUESTION_POINTS)
-    source = np.concatenate([item.rows for item, _ in graded])
-    order = np.argsort(source, kind="stable")
-    answers = answers.combine_chunks()
-    present = ~_absent(table, platform)
+    return answers, np.concatenate([*sources, missing])
 
-    def long() -> Iterator[Chunk]:
-        for start in range(0, len(order), chunk_rows):
-            picked = order[start : start + chunk_rows]
-            left, right = people.take(source[picked]), answers.take(picked)
-            asked = flags(right[ASKED]) & present[source[picked]] | is_filled(as_text(right["response"]))
-            columns = [*left.columns, *right.drop_columns(ASKED).columns, pa.array(asked)]
-            yield Chunk(pa.table(columns, names=header), numbers[source[picked]], len(order))
 
-    header = people.column_names + answers.column_names
-    prompts = {question_id: _prompt(item) for item, question_id in graded}
-    passed_over = list(dict.fromkeys(item.text or item.key for item in others))
-    return Export(replace(sheet, header=header, chunks=long()), prompts, passed_over)
+def _join_blanks(
+    answers: pa.Table, rows: NDArray[np.intp], submissions: NDArray[np.intp]
+) -> tuple[pa.Table, NDArray[np.intp]]:
+    """A question with several blanks takes a row for each. Together they are one answer."""
+    texts = answers["response"].to_pylist()
+    groups = [places for _, places in rows_by_value(submissions)]
+    joined = ["\n".join(texts[at] for at in places).rstrip("\n") for places in groups]
+    first = np.array([places[0] for places in groups], np.intp)
+    at = answers.column_names.index("response")
+    return answers.take(first).set_column(at, "response", pa.array(joined, pa.string())), rows[first]
 
 
 def _labelled(table: pa.Table, slots: list[Slot]) -> tuple[list[Slot], int]:
@@ -157,23 +219,29 @@ def _people(
     return pa.table(columns).combine_chunks() if columns else table.select([])
 
 
-def _groups(people: pa.Table, names: list[str]) -> NDArray[np.intp]:
-    columns = [as_text(people[name]) for name in names if name in people.column_names]
+def _attempts(people: pa.Table) -> NDArray[np.intp]:
+    """A number for each row, shared by the rows that have the same student and attempt."""
+    columns = [as_text(people[name]) for name in ("student_id", "attempt") if name in people.column_names]
     if not columns:
         return np.arange(people.num_rows)
-    return pc.binary_join_element_wise(*columns, "\0").dictionary_encode().indices.to_numpy()
+    keys = map(fold_case, pc.binary_join_element_wise(*columns, "\0").to_pylist())
+    return pa.array(keys, pa.string()).dictionary_encode().indices.to_numpy()
 
 
 def _tell_attempts_apart(people: pa.Table, table: pa.Table, slots: Sequence[Slot]) -> pa.Table:
-    """Where one student has several rows and no attempt numbers, name each row after its answers."""
-    if "student_id" not in people.column_names:
-        return people
-    if len(np.unique(_groups(people, ["student_id", "attempt"]))) == people.num_rows:
+    """Where one id or name has several rows and no attempt numbers, name each row after its answers."""
+    attempts = _attempts(people)
+    if "student_id" not in people.column_names or len(np.unique(attempts)) == people.num_rows:
         return people
     answers = (as_text(table.column(slot["response"])).to_pylist() for slot in slots)
-    return people.append_column(
-        SUBMISSION, pa.array([f"s{digest(row)[:8]}" for row in zip(*answers, strict=True)])
-    )
+    seen: Counter[tuple[int, str]] = Counter()
+    names = []
+    for attempt, row in zip(attempts.tolist(), zip(*answers, strict=True), strict=True):
+        name = f"s{digest(row)[:8]}"
+        seen[attempt, name] += 1
+        # Two students with one name may also have given the same answers.
+        names.append(name if seen[attempt, name] == 1 else f"{name}-{seen[attempt, name]}")
+    return people.append_column(SUBMISSION, pa.array(names))
 
 
 def _points(items: Sequence[Item], submissions: NDArray[np.intp]) -> NDArray[np.float64]:
@@ -187,13 +255,6 @@ def _points(items: Sequence[Item], submissions: NDArray[np.intp]) -> NDArray[np.
     return totals[submissions].round(6)
 
 
-def _absent(table: pa.Table, platform: Platform) -> NDArray[np.bool_]:
-    for at in named_like(table.column_names, ["status", "state"])[:1]:
-        status = pc.utf8_lower(pc.utf8_trim_whitespace(as_text(table.column(at))))
-        return flags(pc.is_in(status, pa.array(platform.absent, pa.string())))
-    return np.zeros(table.num_rows, bool)
-
-
 def _answers(item: Item, question_id: str, question: Question | None, options: ReadOptions) -> pa.Table:
     human = np.full(len(item.rows), np.nan)
     if options.platform_scores:
@@ -204,7 +265,7 @@ def _answers(item: Item, question_id: str, question: Question | None, options: R
             "response": item.responses,
             QUESTION_POINTS: pa.array(item.possible, from_pandas=True),
             "human_score": pa.array(human, from_pandas=True),
-            ASKED: item.shown,
+            ASKED: pa.array(item.shown, pa.bool_()),
         }
     )
 
@@ -219,6 +280,7 @@ def _as_levels(item: Item, question: Question) -> NDArray[np.float64]:
 
 
 def _prompt(item: Item) -> Prompt:
-    text = (split_header(item.text)[1] or item.text) if item.key == item.text else item.text
+    numbered = item.key == item.text and split_header(split_points(item.text)[0])[1]
+    text = (split_header(item.text)[1] or item.text) if numbered else item.text
     points = np.unique(item.possible[~np.isnan(item.possible)])
     return Prompt(text, float(points[0]) if len(points) == 1 else None)
