@@ -18,9 +18,10 @@ from baselines import GAT, SFRN, Plain, Published, ngram_regression
 from workloads import print_table
 
 import grader
+from grader.inference.manifest import GraphConfig
 from grader.inference.prediction import Predictor
 from grader.models.recipe import ENCODER
-from grader.networks.asrrn import AsRRN, GraphShape
+from grader.networks.asrrn import AsRRN
 from grader.responses.sources import read_labelled
 from grader.training.fine_tuning import FineTuning
 from grader.training.loop import Schedule, fit
@@ -49,7 +50,7 @@ VARIANTS = {
     "Plain classifier": Variant(Plain, 0),
     "SFRN": Variant(SFRN, 0),
     "Graph attention network": Variant(GAT, 0),
-    "The graph of grader, without its heads": Variant(partial(AsRRN, shape=GraphShape()), 0.1),
+    "The graph of grader, without its heads": Variant(partial(AsRRN, config=GraphConfig()), 0.1),
 }
 
 
@@ -63,9 +64,9 @@ def accuracies(variant: Variant, folder: Path, encoder: str, epochs: int, seed: 
     torch.manual_seed(seed)
     model = starting_point(encoder).model
     prune(model, model.tokenizer.tokenise(list(training.texts)), LAYERS, UNITS)
-    model.graph = variant.graph(model.encoder.shape.width)
+    model.graph = variant.graph(model.encoder.config.hidden_size)
     task = FineTuning(
-        model, bank, training, seed, batch=32, wary=False, contrastive_weight=variant.contrastive_weight
+        model, bank, training, seed, batch=32, augment=False, contrastive_weight=variant.contrastive_weight
     )
     task.linear.requires_grad_(False)
     fit(model, task, Schedule(epochs, encoder_rate=3e-4), lambda stage, share: None)

@@ -48,8 +48,8 @@ def operator_seconds(source: Path, model: Path, work: Path) -> Counter[str]:
     """Score with the runtime's profiler on."""
     sessions = []
 
-    def profiled(graph: Path, options: object, **settings: object) -> object:
-        options.enable_profiling, options.profile_file_prefix = True, str(work / graph.stem)
+    def profiled(graph: bytes, options: object, **settings: object) -> object:
+        options.enable_profiling, options.profile_file_prefix = True, str(work / f"graph-{len(sessions)}")
         sessions.append(real(graph, options, **settings))
         return sessions[-1]
 
@@ -106,15 +106,15 @@ def main(data: Path, work: Path, rows: int = 4000, pipeline_rows: int = 100_000)
     )
 
     bundle = open_bundle(model)
-    shape = bundle.manifest["network"]["encoder"]
+    shape = bundle.manifest.network.encoder
     tokens = bundle.tokenizer.input_lengths(
         bundle.tokenizer.tokenise(answers["response"].to_pylist()[:rows])
     ).sum()
     layer, keys_and_values = (
-        shape["width"] * (4 * shape["width"] + 2 * shape["inner"]),
-        2 * shape["width"] ** 2,
+        shape.hidden_size * (4 * shape.hidden_size + 2 * shape.intermediate_size),
+        2 * shape.hidden_size**2,
     )
-    products = tokens * ((shape["layers"] - 1) * layer + keys_and_values) + rows * (layer - keys_and_values)
+    products = tokens * ((shape.num_layers - 1) * layer + keys_and_values) + rows * (layer - keys_and_values)
     rate, best = products / seconds["MatMulIntegerToFloat"], best_product_rate()
     print(
         f"Matrix products: {rate / 1e9:.0f} GMAC/s, {rate / best:.0%} of the kernel's best, {best / 1e9:.0f}"

@@ -19,8 +19,7 @@ from workloads import print_table
 
 import grader
 from grader.models.recipe import ENCODER
-from grader.networks.asrrn import GraphShape
-from grader.networks.model import GraphModel
+from grader.networks.architectures import new_model
 from grader.networks.pretrained import load_pretrained
 
 
@@ -67,7 +66,7 @@ def setfit_style(graded: pa.Table, test: pa.Table, encoder_name: str, seed: int)
     torch.manual_seed(seed)
     random = np.random.default_rng(seed)
     encoder, tokenizer, _, _ = load_pretrained(encoder_name)
-    model, width = GraphModel(encoder, GraphShape(), tokenizer.json), encoder.shape.width
+    model, width = new_model(encoder, tokenizer.json), encoder.config.hidden_size
     tokens, scores = (
         tokenizer.tokenise(graded["response"].to_pylist()),
         torch.tensor(graded["human_score"].to_pylist()),

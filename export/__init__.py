@@ -1,1 +1,1 @@
-"""Checkpoint to a verified ONNX bundle. Needs the `train` extra."""
+"""Checkpoint to a verified ONNX bundle. Tracing the graphs needs the `train` extra."""

@@ -1,6 +1,6 @@
-"""A checkpoint to a bundle: write the graphs, verify them, calibrate on them, and seal the folder."""
+"""A checkpoint to a bundle: trace the graphs, calibrate on them, verify them, and seal the result."""
 
-from dataclasses import asdict, replace
+import io
 from pathlib import Path
 
 import numpy as np
@@ -8,38 +8,32 @@ import safetensors.torch
 
 from grader.arrays import Floats
 from grader.errors import GraderError
-from grader.export.card import model_card
+from grader.export.calibrating import calibrate, held_out_logits, predictor_for
 from grader.export.lowering import lower_encoder, saturation_probe
-from grader.export.tracing import trace_encoder, trace_reader, trace_relation
+from grader.export.sealing import PRECISIONS, ExportedNetwork, check_precision, seal_bundle, write_bundle
+from grader.export.tracing import trace_encoder, trace_pooler, trace_relation
 from grader.export.verification import verify
 from grader.inference.bundle import (
-    CARD,
     ENCODERS,
     PROBE,
-    READER,
     RELATION,
     TOKEN_KINDS,
+    TOKENIZER,
     WEIGHTS,
     Bundle,
-    evidence_key,
     open_bundle,
 )
-from grader.inference.calibration import Calibration, Evidence, fit_temperature, probabilities
-from grader.inference.manifest import replacing, write_manifest
-from grader.inference.prediction import Network, Predictor
+from grader.inference.calibration import probabilities
+from grader.inference.manifest import CHECKPOINT_FOLDER, Files, Verification
+from grader.inference.model_folder import replacing
+from grader.inference.network import Network
 from grader.inference.runtime import Graphs
-from grader.networks.checkpoint import Checkpoint, load_checkpoint, write_shared_files, write_text
-from grader.networks.model import SentenceModel
+from grader.networks.checkpoint import Checkpoint, load_checkpoint
+from grader.networks.model import Model
 from grader.networks.quantisation import stored_weights
-from grader.responses.labelled import LabelledAnswers
 from grader.scoring.legibility import token_kinds
-from grader.text import digest
 
-PRECISIONS = {"int8": {"cpu": "int8", "cuda": "fp16"}, "fp32": {"cpu": "fp32", "cuda": "fp32"}}
-"""For each precision of the stored weights, the one that each device computes in."""
-
-_VERIFIED_ANSWERS = 600
-_FEWEST_FOR_EVIDENCE = 3
+_VERIFIED_ANSWERS = {"cpu": 600, "cuda": 200}
 
 
 def export_bundle(checkpoint: Path | str, output: Path | str, *, precision: str = "int8") -> Bundle:
@@ -47,77 +41,51 @@ def export_bundle(checkpoint: Path | str, output: Path | str, *, precision: str 
     checkpoint, output = Path(checkpoint), Path(output)
     check_precision(precision)
     loaded = load_checkpoint(checkpoint)
-    if (output / "checkpoint").exists() or checkpoint.resolve().is_relative_to(output.resolve()):
-        raise GraderError(f"{output} holds a checkpoint, which would be lost. Give -o another folder.")
-    with replacing(output) as folder:
-        write_bundle(loaded, folder, precision)
+    with replacing(output) as draft:
+        if (output / CHECKPOINT_FOLDER).exists() or checkpoint.resolve().is_relative_to(output.resolve()):
+            raise GraderError(f"{output} holds a checkpoint, which would be lost. Give -o another folder.")
+        bundle, _ = make_bundle(loaded, precision)
+        write_bundle(bundle, draft, replaces=output)
     return open_bundle(output)
 
 
-def check_precision(precision: str) -> None:
-    if precision not in PRECISIONS:
-        raise GraderError(f"There is no precision '{precision}'. Choose one of: {', '.join(PRECISIONS)}.")
-
-
-def write_bundle(checkpoint: Checkpoint, folder: Path, precision: str) -> Floats:
-    """Fill an empty folder. Returns the CPU graph's logits for the held-out answers."""
-    model, held_out = checkpoint.model, checkpoint.held_out
-    stored = stored_weights(model, precision)
-    weights_file = safetensors.torch.save(stored)
-    (folder / WEIGHTS).write_bytes(weights_file)
-    traced = trace_encoder(model)
-    for device, name in ENCODERS.items():
-        (folder / name).write_bytes(lower_encoder(traced, stored, weights_file, device).SerializeToString())
-    (folder / RELATION).write_bytes(trace_relation(model).SerializeToString())
-    if isinstance(model, SentenceModel):
-        (folder / READER).write_bytes(trace_reader(model).SerializeToString())
-    (folder / PROBE).write_bytes(saturation_probe().SerializeToString())
-    np.save(folder / TOKEN_KINDS, token_kinds(model.tokenizer))
-
-    def predictor(network: Network) -> Predictor:
-        return Predictor(network, {**checkpoint.questions, **checkpoint.trial_questions}, checkpoint.heads)
-
+def make_bundle(checkpoint: Checkpoint, precision: str) -> tuple[Bundle, Floats]:
+    """The bundle, in memory, and the held-out logits that it was calibrated on."""
+    model, precisions = checkpoint.model, PRECISIONS[precision]
+    files = _network_files(model, precision)
     # Both graphs run on the CPU here, so that every machine checks and calibrates in the same way.
-    cpu, cuda = (predictor(Graphs(folder, model.tokenizer, d)) for d in ENCODERS)
-    logits = cpu.logits(held_out)
-    held_out_logits = logits + checkpoint.corrections
-    trained = np.array([question_id in cpu.heads for question_id in held_out.question_ids])
-    keys = {q.id: evidence_key(q) if q.id in cpu.heads else digest(q.question) for q in cpu.questions}
-    known = _calibrate(held_out[trained], held_out_logits[trained], keys) or Calibration(1, {})
-    new = checkpoint.new_questions
-    if checkpoint.trial_questions:
-        new = _calibrate(held_out[~trained], held_out_logits[~trained], keys) or new
+    graphs = {device: Graphs(files, model.config, model.tokenizer, device) for device in ENCODERS}
+    logits = held_out_logits(checkpoint, graphs["cpu"])
+    calibration = calibrate(checkpoint, logits)
+    # The tolerances are on the probabilities that users get, so this needs the temperature.
+    temperature = (calibration.known_questions if checkpoint.heads else calibration.new_questions).temperature
+    verification = _verify_graphs(checkpoint, graphs, precisions, temperature)
+    network = ExportedNetwork(model.config, files, precisions, verification)
+    return seal_bundle(checkpoint, network, calibration, logits), logits
 
-    rows = np.random.default_rng(0).permutation(len(held_out))[:_VERIFIED_ANSWERS]
-    temperature = (known if trained.any() else new).temperature
-    expected = probabilities(predictor(model).logits(held_out[rows]), temperature)
-    actual = {"cpu": logits[rows], "cuda": cuda.logits(held_out[rows[: _VERIFIED_ANSWERS // 3]])}
-    content = write_shared_files(checkpoint, folder) | {
-        "precision": PRECISIONS[precision],
-        "verification": {
-            device: verify(
-                expected[: len(got)], probabilities(got, temperature), PRECISIONS[precision][device]
-            )
-            for device, got in actual.items()
-        },
-        "calibration": {"known_questions": asdict(known), "new_questions": asdict(new)},
+
+def _network_files(model: Model, precision: str) -> Files:
+    stored, traced = stored_weights(model, precision), trace_encoder(model)
+    weights = safetensors.torch.save(stored)
+    graphs = {name: lower_encoder(traced, stored, weights, device) for device, name in ENCODERS.items()}
+    graphs |= {RELATION: trace_relation(model), PROBE: saturation_probe()}
+    if pooler := model.architecture.pooler_file:
+        graphs[pooler] = trace_pooler(model)
+    np.save(kinds := io.BytesIO(), token_kinds(model.tokenizer))
+    files = {WEIGHTS: weights, TOKENIZER: model.tokenizer.json.encode(), TOKEN_KINDS: kinds.getvalue()}
+    return files | {name: graph.SerializeToString() for name, graph in graphs.items()}
+
+
+def _verify_graphs(
+    checkpoint: Checkpoint, graphs: dict[str, Graphs], precisions: dict[str, str], temperature: float
+) -> dict[str, Verification]:
+    answers = checkpoint.held_out[np.random.default_rng(0).permutation(len(checkpoint.held_out))]
+
+    def predicted(network: Network, count: int) -> Floats:
+        return probabilities(predictor_for(checkpoint, network).logits(answers[:count]), temperature)
+
+    expected = predicted(checkpoint.model, max(_VERIFIED_ANSWERS.values()))
+    return {
+        device: verify(expected[:count], predicted(graphs[device], count), precisions[device])
+        for device, count in _VERIFIED_ANSWERS.items()
     }
-    write_manifest(folder, "bundle", content)
-    write_text(folder / CARD, model_card(open_bundle(folder)))
-    return held_out_logits
-
-
-def _calibrate(held_out: LabelledAnswers, logits: Floats, keys: dict[str, str]) -> Calibration | None:
-    """`keys` says, for each question's id, what its evidence is filed under."""
-    if not len(held_out):
-        return None
-    temperature = fit_temperature(logits, held_out.labels)
-    confidence = probabilities(logits, temperature).max(1).round(4)
-    right = logits.argmax(1) == held_out.labels
-    filed = replace(held_out, question_ids=np.array([keys[q] for q in held_out.question_ids], object))
-    evidence = {
-        key: Evidence(*(sorted(confidence[rows[right[rows] == agreed]].tolist()) for agreed in (True, False)))
-        for key, rows in filed.by_question().items()
-        if len(rows) >= _FEWEST_FOR_EVIDENCE
-    }
-    return Calibration(temperature, evidence)

@@ -1,7 +1,30 @@
 """The model card: what a bundle is, what it learnt from and how far it can be trusted."""
 
-from grader.inference.bundle import Bundle
+from contextlib import suppress
+from pathlib import Path
+
+from grader.errors import GraderError
+from grader.export.forecast import AGREEMENTS
+from grader.inference.bundle import Bundle, open_bundle
 from grader.inference.calibration import Calibration, share_to_read
+from grader.inference.manifest import Files
+from grader.inference.model_folder import CARD, TRAINING_FACTS
+
+
+def card_files(bundle: Bundle, replaces: Path | None) -> Files:
+    """The new card, with whatever the owner added before or after the generated text of the old one.
+
+    A card whose generated text was edited stays as it is, and the new one goes beside it.
+    """
+    new = model_card(bundle).encode()
+    if replaces is None or not (replaces / CARD).is_file():
+        return {CARD: new}
+    old = (replaces / CARD).read_bytes()
+    with suppress(GraderError):  # The card of a damaged bundle may have been edited too.
+        generated = model_card(open_bundle(replaces)).encode().rstrip()
+        if generated in old:
+            return {CARD: old.replace(generated, new.rstrip())}
+    return {CARD: old, TRAINING_FACTS: new}
 
 
 def _held_out(calibration: Calibration) -> str:
@@ -15,26 +38,41 @@ def _held_out(calibration: Calibration) -> str:
     )
 
 
+def _reading_table(bundle: Bundle) -> list[str]:
+    if shares := bundle.manifest.share_to_read:
+        title = "Answers of a new class left for a person to read"
+    elif bundle.known.evidence:  # A checkpoint of format 1 says nothing of repeats.
+        title = "Held-out answers left for a person to read"
+        shares = {f"{agreement:.2f}": share_to_read(bundle.known, agreement) for agreement in AGREEMENTS}
+    else:
+        return []
+    rows = (f"| {agreement} | {share:.0%} |" for agreement, share in shares.items())
+    return ["", f"| `--agreement` | {title} |", "| --- | --- |", *rows]
+
+
 def model_card(bundle: Bundle) -> str:
-    origin, encoder = bundle.manifest["origin"], bundle.manifest["network"]["encoder"]
-    precision = bundle.manifest["precision"]
-    kind = "A sentence-LSTM" if bundle.by_sentence else "An AsRRN"
+    manifest = bundle.manifest
+    origin, encoder, precision = manifest.origin, manifest.network.encoder, manifest.precision
     lines = [
         "# Model card",
         "",
-        f"{kind} model for `grader`, which scores short written answers.",
+        f"{bundle.architecture.title} model for `grader`, which scores short written answers.",
         "",
-        f"- Encoder: {origin['encoder']} at revision `{origin['revision']}`, {encoder['layers']} layers. It "
-        f"reads {encoder['window'] - 2} tokens; a longer answer goes to review.",
-        f"- Training: {origin['method']}, from {origin['answers']:,} graded answers to "
-        f"{origin['questions']:,} questions, seed {origin['seed']}.",
+        f"- Encoder: {origin.encoder} at revision `{origin.revision}`, {encoder.num_layers} layers. It "
+        f"reads {encoder.max_length - 2} tokens; a longer answer goes to review.",
+        f"- Training: {origin.method}, from {origin.answers:,} graded answers to "
+        f"{origin.questions:,} questions, seed {origin.seed}.",
         f"- Runs in {precision['cpu']} on CPU and {precision['cuda']} on CUDA.",
         f"- On the questions that it knows: {_held_out(bundle.known) if bundle.heads else 'it has none'}.",
-        f"- On new questions: {'it grades none' if bundle.by_sentence else _held_out(bundle.new)}.",
+        *(
+            f"- It keeps {len(group.fingerprints):,} more from an earlier training, which "
+            f"{'tuned the network' if group.tuned_network else 'fitted heads'}: "
+            f"{_held_out(group.calibration)}."
+            for group in manifest.earlier_groups
+        ),
+        f"- On new questions: {_held_out(bundle.new) if bundle.grades_new_questions else 'it grades none'}.",
+        *_reading_table(bundle),
     ]
-    if bundle.known.evidence:
-        lines += ["", "| `--agreement` | Held-out answers left for a person to read |", "| --- | --- |"]
-        lines += [f"| {p:.2f} | {share_to_read(bundle.known, p):.0%} |" for p in (0.8, 0.9, 0.95)]
-    lines += ["", "## Limits", "", origin["limits"]] if "limits" in origin else []
-    lines += ["", "## Credit and licence", "", origin["credit"]] if "credit" in origin else []
+    lines += ["", "## Limits", "", origin.limits] if origin.limits else []
+    lines += ["", "## Credit and licence", "", origin.credit] if origin.credit else []
     return "\n".join(lines) + "\n"

@@ -13,6 +13,7 @@ from torch import Tensor
 from grader.export.tracing import OPSET
 from grader.inference.bundle import WEIGHTS
 from grader.networks.encoder import PLACEHOLDERS
+from grader.networks.model import name_in_files
 from grader.networks.quantisation import SCALE, scale_and_zero_point, smoothing_factors
 
 _CONTRIB = "com.microsoft"
@@ -31,7 +32,7 @@ class _Lowering:
         self.float_type = TensorProto.FLOAT16 if self.half else TensorProto.FLOAT
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
-        self._rounded: dict[str, tuple[str, str, str]] = {}
+        self._quantised_inputs: dict[str, tuple[str, str, str]] = {}
 
     def op(self, kind: str, *inputs: str, **attributes: Any) -> str:
         output = f"{kind}_{len(self.nodes)}"
@@ -44,36 +45,41 @@ class _Lowering:
         )
         return self.constants[-1].name
 
-    def working(self, name: str) -> str:
+    def in_float_type(self, name: str) -> str:
         """A value in the graph's float type. The runtime folds casts of weights when it loads them."""
         return self.op("Cast", name, to=self.float_type) if self.half else name
 
-    def words(self, tokens: str, table: str) -> str:
+    def embedding(self, tokens: str, table: str) -> str:
         rows = self.op("Gather", table, tokens)
         if not self.quantised:
             return rows
-        scales = self.working(self.op("Unsqueeze", table + SCALE, self.constant([1], np.int64)))
+        scales = self.in_float_type(self.op("Unsqueeze", table + SCALE, self.constant([1], np.int64)))
         return self.op("Mul", self.op("Cast", rows, to=self.float_type), self.op("Gather", scales, tokens))
 
     def dense(self, x: str, weight: str) -> str:
         layer = weight.removesuffix("weight")
         bias, input_range = layer + "bias", self.stored[layer + "input_range"]
         if self.quantised and not self.half:
-            if x not in self._rounded:
+            if x not in self._quantised_inputs:
                 scale, zero = scale_and_zero_point(input_range)
-                grid = self.constant(scale, np.float32), self.constant(zero, np.uint8)
-                shrunk = self.op("Mul", x, self.constant(smoothing_factors(input_range).numpy(), np.float32))
-                self._rounded[x] = (self.op("QuantizeLinear", shrunk, *grid), *grid)
-            rounded, step, zero_point = self._rounded[x]
+                scale_and_zero = self.constant(scale, np.float32), self.constant(zero, np.uint8)
+                smoothed = self.op(
+                    "Mul", x, self.constant(smoothing_factors(input_range).numpy(), np.float32)
+                )
+                self._quantised_inputs[x] = (
+                    self.op("QuantizeLinear", smoothed, *scale_and_zero),
+                    *scale_and_zero,
+                )
+            quantised, step, zero_point = self._quantised_inputs[x]
             # The runtime takes its exact kernel on CPUs without VNNI only for weights with a zero point.
-            inputs = rounded, weight, step, weight + SCALE, zero_point, self.constant(0, np.int8), bias
+            inputs = quantised, weight, step, weight + SCALE, zero_point, self.constant(0, np.int8), bias
             return self.op("MatMulIntegerToFloat", *inputs, domain=_CONTRIB)
         if self.quantised:
             weight = self.op("Mul", self.op("Cast", weight, to=TensorProto.FLOAT), weight + SCALE)
             weight = self.op(
                 "Mul", weight, self.constant(smoothing_factors(input_range)[:, None].numpy(), np.float32)
             )
-        return self.op("Add", self.op("MatMul", x, self.working(weight)), self.working(bias))
+        return self.op("Add", self.op("MatMul", x, self.in_float_type(weight)), self.in_float_type(bias))
 
     def attend(self, query: str, key: str, value: str, lengths: str, heads: int) -> str:
         if self.device == "cpu":  # Its batches have no padding to mask.
@@ -82,8 +88,8 @@ class _Lowering:
         return self.op("MultiHeadAttention", query, key, value, "", lengths, domain=_CONTRIB, num_heads=heads)
 
     def lower(self, traced: onnx.GraphProto) -> None:
-        floats = {tensor.name for tensor in traced.initializer if tensor.data_type == TensorProto.FLOAT}
-        renamed: dict[str, str] = {}
+        renamed = {tensor.name: name_in_files(tensor.name) for tensor in traced.initializer}
+        floats = {renamed[t.name] for t in traced.initializer if t.data_type == TensorProto.FLOAT}
         for node in traced.node:
             inputs = [renamed.get(name, name) for name in node.input]
             attributes = {a.name: helper.get_attribute_value(a) for a in node.attribute}
@@ -92,7 +98,7 @@ class _Lowering:
                 continue
             if node.op_type == "Cast" and attributes["to"] == TensorProto.FLOAT:
                 attributes["to"] = self.float_type
-            inputs = [self.working(name) if name in floats else name for name in inputs]
+            inputs = [self.in_float_type(name) if name in floats else name for name in inputs]
             renamed[node.output[0]] = self.op(node.op_type, *inputs, **attributes)
         output = traced.output[0].name
         self.nodes.append(helper.make_node("Cast", [renamed[output]], [output], to=TensorProto.FLOAT))

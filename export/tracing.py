@@ -9,8 +9,8 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from grader.inference.nodes import QuestionNodes
-from grader.networks.model import Model, SentenceModel
+from grader.inference.nodes import GRAPH_INPUTS
+from grader.networks.model import Model
 
 OPSET = 20
 """Later opsets lack CUDA kernels for some plain operators in the oldest supported runtime."""
@@ -43,7 +43,7 @@ def _trace(
 
 
 def trace_encoder(model: Model) -> onnx.ModelProto:
-    """The encoder, with placeholders for its dense layers, word table and attention."""
+    """The encoder, with placeholders for its dense layers, embedding table and attention."""
     inputs = {
         "tokens": (torch.zeros(3, 5, dtype=torch.int32), {0: "texts", 1: "tokens"}),
         "lengths": (torch.full([3], 5, dtype=torch.int32), {0: "texts"}),
@@ -51,14 +51,14 @@ def trace_encoder(model: Model) -> onnx.ModelProto:
     return _trace(model.encoder, inputs, ["vectors"])
 
 
-def trace_reader(model: SentenceModel) -> onnx.ModelProto:
-    sentences = torch.ones(7, 4, 2 * model.encoder.shape.width + 1)
-    return _trace(model.reader, {"sentences": (sentences, {0: "answers", 1: "sentences"})}, ["vectors"])
+def trace_pooler(model: Model) -> onnx.ModelProto:
+    vectors = torch.ones(7, 4, model.encoder.config.vector_size)
+    return _trace(model.pooler, {"sentences": (vectors, {0: "answers", 1: "sentences"})}, ["vectors"])
 
 
 def trace_relation(model: Model) -> onnx.ModelProto:
     """The relational graph for the answers to one question, its recurrence unrolled."""
-    size = 2 * model.encoder.shape.width + 1
+    size = model.encoder.config.vector_size
     question = [
         (torch.ones(1, size), {}),
         (torch.ones(1, size), {}),
@@ -67,6 +67,6 @@ def trace_relation(model: Model) -> onnx.ModelProto:
         (torch.ones(1, 3), {1: "levels"}),
     ]
     inputs = {"answers": (torch.ones(7, size), {0: "answers"})} | dict(
-        zip(QuestionNodes._fields, question, strict=True)
+        zip(GRAPH_INPUTS, question, strict=True)
     )
     return _trace(model.graph, inputs, ["logits", "similarity"])

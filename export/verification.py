@@ -6,6 +6,7 @@ import numpy as np
 
 from grader.arrays import Floats
 from grader.errors import GraderError
+from grader.inference.manifest import Verification
 
 CLEAR_LEAD = 0.3
 """A score is clear when its probability leads the next by this much. Rounding may decide a closer call."""
@@ -23,7 +24,7 @@ class Tolerance:
 TOLERANCES = {"int8": Tolerance(0.03, 0.01), "fp16": Tolerance(0.03, 0.01), "fp32": Tolerance(0.0001, 0)}
 
 
-def verify(expected: Floats, actual: Floats, precision: str) -> dict[str, float]:
+def verify(expected: Floats, actual: Floats, precision: str) -> Verification:
     """Compare probabilities [N, K]. Returns what was measured, or fails."""
     differences = np.abs(expected - actual).max(1)
     changed = expected.argmax(1) != actual.argmax(1)
@@ -38,9 +39,9 @@ def verify(expected: Floats, actual: Floats, precision: str) -> dict[str, float]
             + " Export with --precision fp32."
             * (precision != "fp32")
         )
-    return {
-        "answers": len(expected),
-        "mean_difference": round(float(differences.mean()), 5),
-        "largest_difference": round(float(differences.max()), 5),
-        "scores_changed": int(changed.sum()),
-    }
+    return Verification(
+        answers=len(expected),
+        mean_difference=round(float(differences.mean()), 5),
+        largest_difference=round(float(differences.max()), 5),
+        scores_changed=int(changed.sum()),
+    )

@@ -58,17 +58,17 @@ class Episodes:
         ]
         return [episodes[i] for i in self.random.permutation(len(episodes))]
 
-    def loss(self, batch: Episode, *, warm: bool) -> Tensor:
+    def loss(self, batch: Episode, *, warmed_up: bool) -> Tensor:
         """Each answer is graded several times, with other references and on another scale each time."""
         model, random = self.model, self.random
         prompt = batch.question.question
         own = [r.text for r in batch.question.references]
         own = list(random.permutation(np.array(own, object))[:_MOST_OWN_REFERENCES])
         texts = [*own, *batch.answers.texts]
-        levels = np.array([2] * len(own) + [*batch.answers.labels])
+        labels = np.array([2] * len(own) + [*batch.answers.labels])
         genuine = len(texts)
-        texts += self._decoys(batch.question, prompt, np.array(texts, object)[levels == 2])
-        levels = np.pad(levels, (0, len(texts) - genuine))
+        texts += self._negatives(batch.question, prompt, np.array(texts, object)[labels == 2])
+        labels = np.pad(labels, (0, len(texts) - genuine))
 
         clipped = [" ".join(text.split()[:_MOST_WORDS]) for text in (*texts, prompt)]
         with model.mixed_precision():
@@ -78,30 +78,30 @@ class Episodes:
         rows = np.tile(np.arange(len(own), len(texts)), _VIEWS)
         same = np.unique([fold_case(text) for text in texts], return_inverse=True)[1]
         usable = np.arange(len(texts)) < genuine
-        merit = _merit(texts, levels, own, random)
-        views = [self._view(merit, len(own), usable & (same != same[row])) for row in rows]
+        fine_grades = _fine_grades(texts, labels, own, random)
+        views = [self._view(fine_grades, len(own), usable & (same != same[row])) for row in rows]
         graded_as, chosen, scales = (np.array(part) for part in zip(*views, strict=True))
         membership = model.tensor(np.eye(_MOST_LEVELS, dtype=np.float32)[graded_as] * chosen[..., None])
         scale = model.tensor(scales.astype(np.float32))
-        truth = model.tensor(graded_as[np.arange(len(rows)), rows])
+        targets = model.tensor(graded_as[np.arange(len(rows)), rows])
         answers = candidates.index_select(0, model.tensor(rows))
         logits, similarity = model.graph(answers, 0 * question, question, candidates[None], membership, scale)
-        return objective(logits, similarity, membership, scale, truth, warm=warm)
+        return objective(logits, similarity, membership, scale, targets, warmed_up=warmed_up)
 
-    def _decoys(self, question: Question, prompt: str, correct: NDArray[Any]) -> list[str]:
-        """Wrong answers that sound right, which the sets have few of."""
+    def _negatives(self, question: Question, prompt: str, correct: NDArray[Any]) -> list[str]:
+        """Hard negatives, which the sets lack: the prompt or an off-topic answer, and a negated right one."""
         training, random = self.corpus.training, self.random
-        strangers = training.texts[training.question_ids != question.id]
-        decoys = [prompt if random.random() < 0.4 else random.choice(strangers)]
+        to_other_questions = training.texts[training.question_ids != question.id]
+        negatives = [prompt if random.random() < 0.4 else random.choice(to_other_questions)]
         text = random.choice(correct)
         if len(text.split()) <= _MOST_NEGATED_WORDS and random.random() < 0.6:
             negated, changes = _NEGATION.subn("", text, count=1)
             if not changes:
                 negated, changes = _AUXILIARY.subn(r"\g<0> not", text, count=1)
-            decoys += [negated] * changes
-        return decoys
+            negatives += [negated] * changes
+        return negatives
 
-    def _view(self, merit: Floats, own: int, allowed: Flags) -> tuple[Ints, Flags, Floats]:
+    def _view(self, fine_grades: Floats, own: int, allowed: Flags) -> tuple[Ints, Flags, Floats]:
         """One teacher's set-up: each text's level, which texts are references, and the padded scale.
 
         Teachers differ in how fine their scale is. Those who give references for every level also differ
@@ -115,23 +115,23 @@ class Episodes:
         cuts = np.linspace(2.5 if size > 3 else 2, 1, size - 1)[::-1]
         if kind == "all" and (size > 3 or random.random() < _OTHER_TEACHERS):
             shares = np.cumsum(random.dirichlet(np.full(size, 3.0)))[:-1]
-            cuts = np.quantile(merit[own:], shares).clip(min=0.5)
-        levels = np.searchsorted(cuts, merit, side="right")
+            cuts = np.quantile(fine_grades[own:], shares).clip(min=0.5)
+        labels = np.searchsorted(cuts, fine_grades, side="right")
 
-        chosen = np.zeros(len(levels), bool)
+        chosen = np.zeros(len(labels), bool)
         chosen[:own] = kind == "own" or random.random() < 0.5
         count = random.integers(1, 5)
         for level in {"own": [], "correct": [size - 1], "all": range(size)}[kind]:
-            chosen[random.permutation(np.flatnonzero((levels == level) & allowed))[:count]] = True
-        chosen[0] |= not chosen[levels == size - 1].any()
-        return levels, chosen, np.pad(np.linspace(0, 1, size), (0, _MOST_LEVELS - size))
+            chosen[random.permutation(np.flatnonzero((labels == level) & allowed))[:count]] = True
+        chosen[0] |= not chosen[labels == size - 1].any()
+        return labels, chosen, np.pad(np.linspace(0, 1, size), (0, _MOST_LEVELS - size))
 
     def validation_loss(self) -> float:
-        logits, levels = zip(*self.trial_results(), strict=True)
-        return fitted_loss(np.concatenate(logits), np.concatenate(levels))
+        logits, labels = zip(*self.trial_results(), strict=True)
+        return fitted_loss(np.concatenate(logits), np.concatenate(labels))
 
     def trial_results(self) -> list[tuple[Floats, Ints]]:
-        """The logits and the true levels of each trial."""
+        """The logits and the labels of each trial."""
         model = self.model
         with torch.no_grad(), model.mixed_precision():
             texts = list(dict.fromkeys(self.corpus.held_out_questions.texts))
@@ -146,13 +146,13 @@ class Episodes:
         ]
 
 
-def _merit(texts: list[str], levels: Ints, own: list[str], random: np.random.Generator) -> Floats:
-    """The level, plus a fraction that ranks its answers by how many of the references' words they use."""
+def _fine_grades(texts: list[str], labels: Ints, own: list[str], random: np.random.Generator) -> Floats:
+    """Each label plus a fraction, which ranks equal labels by word overlap with the references."""
     expected = set(_WORD.findall(fold_case(" ".join(own))))
     used = np.array([len(expected.intersection(_WORD.findall(fold_case(text)))) for text in texts])
     used = np.where(np.arange(len(texts)) < len(own), np.inf, used + random.normal(0, 1, len(texts)))
-    alike = levels[:, None] == levels
-    return levels + ((alike & (used[:, None] > used)).sum(1) + 0.5) / alike.sum(1)
+    alike = labels[:, None] == labels
+    return labels + ((alike & (used[:, None] > used)).sum(1) + 0.5) / alike.sum(1)
 
 
 def trials(questions: dict[str, Question], graded: LabelledAnswers) -> list[Episode]:

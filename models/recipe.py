@@ -11,22 +11,23 @@ import torch
 import typer
 
 from grader.cli.train import stages
-from grader.export.bundling import write_bundle
+from grader.export.bundling import make_bundle
+from grader.export.sealing import write_bundle
 from grader.inference.bundle import starter_path
 from grader.inference.calibration import Calibration
-from grader.inference.manifest import replacing
+from grader.inference.manifest import GraphConfig, NetworkConfig, Origin
+from grader.inference.model_folder import replacing
 from grader.inference.word_order import WordOrder
 from grader.models.corpus import Corpus, read_corpus
 from grader.models.episodes import Episodes, trials
-from grader.networks.asrrn import GraphShape
 from grader.networks.checkpoint import Checkpoint
 from grader.networks.model import GraphModel, Model
 from grader.networks.pretrained import load_pretrained
 from grader.networks.quantisation import calibrate_activations
-from grader.responses.labelled import LabelledAnswers
+from grader.responses.labelled import NO_ANSWERS
 from grader.scoring.legibility import fragmentation_limit, token_kinds
 from grader.training.loop import Schedule, fit
-from grader.training.word_order import calibrated, fit_tables
+from grader.training.word_order import fit_tables
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 SCHEDULE = Schedule(epochs=2, encoder_rate=3e-5, graph_rate=2e-3)
@@ -54,51 +55,56 @@ The starter's weights, and weights trained from them, are under CC BY-SA 3.0
 
 def word_order(model: Model, corpus: Corpus) -> WordOrder:
     torch.manual_seed(SEED)
-    tables = fit_tables(model.encoder.words.weight, model.tokenizer, list(corpus.training.texts), SEED)
+    tables = fit_tables(model.encoder.embeddings.weight, model.tokenizer, list(corpus.training.texts), SEED)
     unseen = corpus.held_out_questions
-    return calibrated(tables, model.tokenizer.tokenise(list(unseen.texts[unseen.labels > 0])))
+    return WordOrder.calibrated(tables, model.tokenizer.tokenise(list(unseen.texts[unseen.labels > 0])))
 
 
-def as_checkpoint(model: Model, corpus: Corpus, revision: str) -> Checkpoint:
+def as_checkpoint(model: Model, corpus: Corpus, name: str, revision: str) -> Checkpoint:
     tokens = model.tokenizer.tokenise(list(corpus.training.texts))
     calibrate_activations(model, tokens)
     episodes = trials(corpus.questions, corpus.held_out_questions)
-    held_out = sum((episode.answers for episode in episodes), LabelledAnswers.of([], [], []))
+    held_out = sum((episode.answers for episode in episodes), NO_ANSWERS)
     return Checkpoint(
         model=model,
         questions={},
         heads={},
         held_out=held_out,
-        corrections=np.zeros((len(held_out), 3)),
+        out_of_fold_logits=np.full((len(held_out), 1), np.nan),
         trial_questions={episode.question.id: episode.question for episode in episodes},
-        new_questions=Calibration(1, {}),
+        new_questions=Calibration(1.0, {}),
         fragmentation_limit=fragmentation_limit(tokens, token_kinds(model.tokenizer)),
         word_order=word_order(model, corpus),
-        origin={
-            "encoder": ENCODER,
-            "revision": revision,
-            "method": "episodic",
-            "answers": len(corpus.training),
-            "questions": len(corpus.training.by_question()),
-            "seed": SEED,
-            "limits": LIMITS,
-            "credit": CREDIT,
-        },
+        origin=Origin(
+            encoder=name,
+            revision=revision,
+            method="episodic",
+            answers=len(corpus.training),
+            questions=len(corpus.training.by_question()),
+            seed=SEED,
+            limits=LIMITS,
+            credit=CREDIT,
+        ),
     )
 
 
-def main(data: Path, output: Annotated[Path | None, typer.Option("--output", "-o")] = None) -> None:
+def main(
+    data: Path,
+    output: Annotated[Path | None, typer.Option("--output", "-o")] = None,
+    encoder: Annotated[str, typer.Option(help="A hub name or folder.")] = ENCODER,
+) -> None:
     corpus = read_corpus(data)
-    with replacing(output or starter_path()) as folder, stages() as progress:
+    with replacing(output or starter_path()) as draft, stages() as progress:
         torch.manual_seed(SEED)
-        encoder, tokenizer, _, revision = load_pretrained(ENCODER)
-        model = GraphModel(encoder, GraphShape(), tokenizer.json)
+        pretrained, tokenizer, name, revision = load_pretrained(encoder)
+        model = GraphModel(pretrained, NetworkConfig(pretrained.config, GraphConfig()), tokenizer.json)
         # A graph that sees what the texts are about learns how each set was graded, which misleads it in
-        # a new course. The starter's sees only how they relate. Fine-tuning opens this path.
+        # a new course. The starter's sees only how they relate. Fine-tuning unfreezes this layer.
         model.graph.content.requires_grad_(False).weight.zero_()
         episodes = Episodes(model, corpus, SEED)
         fit(model, episodes, SCHEDULE, progress, episodes.validation_loss)
-        write_bundle(as_checkpoint(model, corpus, revision), folder, "int8")
+        bundle, _ = make_bundle(as_checkpoint(model, corpus, name, revision), "int8")
+        write_bundle(bundle, draft)
 
 
 if __name__ == "__main__":

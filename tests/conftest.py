@@ -36,6 +36,18 @@ def invented_grades(count, seed=0):
     return pa.Table.from_pylist(rows)
 
 
+def contrary_grades(count, seed=0):
+    """The same answers with scores that contradict the references, so that the starter gets them wrong."""
+    questions, rows = (
+        grader.read_questions(EXAMPLES / "questions.yaml"),
+        invented_grades(count, seed).to_pylist(),
+    )
+    for row in rows:
+        scores = questions[row["question_id"]].scores
+        row["human_score"] = scores[scores.index(row["human_score"]) - 1]
+    return pa.Table.from_pylist(rows)
+
+
 def make_encoder(folder, family="bert"):
     """A two-layer encoder with random weights, and a tokenizer of its family's kind."""
     import tokenizers

@@ -19,7 +19,7 @@ def info(model: options.Model = None, device: options.Device = options.DeviceCho
     lines = [
         f"grader {version('grader')}, Python {platform.python_version()}, ONNX Runtime {runtime.VERSION}",
         f"Device: {scorer.device.name}, because {scorer.device.why}",
-        f"Model: {bundle.name} ({bundle.identity[:12]}), format version {bundle.manifest['format_version']}",
+        f"Model: {bundle.name} ({bundle.identity[:12]}), format version {bundle.manifest.format_version}",
         "",
         bundle.card,
     ]

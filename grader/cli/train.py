@@ -50,8 +50,14 @@ _TUNING = "Fine-tuning"
 
 @with_read_options
 def train(
-    graded: Annotated[list[Path], Argument(help="Files with a human_score. A later file's grade stands.")],
-    questions: Annotated[Path, Option("--questions", metavar="FILE", help="The questions.")],
+    graded: Annotated[
+        list[Path],
+        Argument(help="Files with a human_score, or a grades.sqlite. A later file's grade stands."),
+    ],
+    questions: Annotated[
+        list[Path],
+        Option("--questions", metavar="FILE", help="The questions. Repeat it for several quizzes."),
+    ],
     output: Output,
     validation: Annotated[
         Path | None, Option(metavar="FILE", help="Graded answers to stop early and calibrate on.")
@@ -140,25 +146,47 @@ def stages() -> Iterator[Callable[[str, float], None]]:
 
 
 def _show_verification(bundle: "Bundle") -> None:
-    for device, found in bundle.manifest["verification"].items():
+    for device, found in bundle.manifest.verification.items():
         say(
-            f"Checked the {bundle.manifest['precision'][device]} graph for {device} against the checkpoint: "
-            f"{found['scores_changed']} of {found['answers']} scores differ, and probabilities by "
-            f"{found['mean_difference']:.4f} on average."
+            f"Checked the {bundle.manifest.precision[device]} graph for {device} against the checkpoint: "
+            f"{found.scores_changed} of {found.answers} scores differ, and probabilities by "
+            f"{found.mean_difference:.4f} on average."
         )
 
 
-def _show(result: "Training") -> None:
-    from grader.inference.calibration import share_to_read
+def _show_questions(result: "Training") -> None:
+    from grader.inference.bundle import with_own_id
 
-    origin = result.bundle.manifest["origin"]
-    _show_verification(result.bundle)
-    say(f"Learnt from {count(origin['answers'], 'grade')} on {count(origin['questions'], 'question')}.")
+    bundle = result.bundle
+    if result.kept_questions:
+        how = "as they were" if bundle.manifest.earlier_groups else "by learning them again from their grades"
+        say(f"Kept the model's other questions {how}: {some(result.kept_questions)}.")
+    if result.edited_questions:
+        say(f"Replaced by an edited question that has the same answers: {some(result.edited_questions)}.")
+    if shared := sorted({own.id for q in bundle.questions.values() if (own := with_own_id(q)).id != q.id}):
+        say(f"Several questions share an id, so name the quiz's --questions to score: {some(shared)}.")
+    if result.untrained_questions:
+        fate = "Graded from references alone" if bundle.grades_new_questions else "Not graded"
+        say(f"{fate}, for want of grades: {some(result.untrained_questions)}.")
+
+
+def _show(result: "Training") -> None:
+    from grader.training.job import can_tune
+
+    origin = result.bundle.manifest.origin
+    if result.method != "heads":
+        _show_verification(result.bundle)
+    say(f"Learnt from {count(origin.answers, 'grade')} on {count(origin.questions, 'question')}.")
+    if result.better_method:
+        steps = [] if can_tune() else ['run pip install ".[train]" in a clone of grader']
+        steps.append("train again" + f" with --method {result.better_method}" * bool(result.kept_questions))
+        say(
+            "Only a head for each question was fitted. With this many grades, tuning the network too usually "
+            f"agrees with you more often. For that, {' and '.join(steps)}."
+        )
     for cause, rows in result.left_out.items():
         say(f"Left out {count(rows, 'row')} {cause}.")
-    if result.untrained_questions:
-        fate = "Not graded" if result.bundle.by_sentence else "Graded from references alone"
-        say(f"{fate}, for want of grades: {some(result.untrained_questions)}.")
+    _show_questions(result)
     say(f"On {count(result.held_out, 'answer')} held out, it gave your score to {result.accuracy:.1%}.")
     if found := result.comparison:
         say(
@@ -167,6 +195,5 @@ def _show(result: "Training") -> None:
         )
     else:
         say("It was not compared with the earlier model, which could grade no answer that it had not seen.")
-    for agreement in (0.8, 0.9, 0.95):
-        share = share_to_read(result.bundle.known, agreement)
-        say(f"At --agreement {agreement:.2f}, expect to read {share:.0%} of the answers yourself.")
+    for agreement, share in result.bundle.manifest.share_to_read.items():
+        say(f"At --agreement {agreement}, expect to read {share:.0%} of the answers yourself.")

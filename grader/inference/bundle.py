@@ -1,26 +1,22 @@
-"""A model bundle on disk: finding it, checking it and reading its parts."""
+"""A model bundle: finding it, checking it, and what it knows about a set of questions."""
 
+import io
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from grader.arrays import Ints
-from grader.inference.calibration import (
-    Calibration,
-    Evidence,
-    Policy,
-    known_thresholds,
-    new_question_threshold,
-)
+from grader.inference.architectures import architecture_of
+from grader.inference.calibration import Calibration, Policy, known_thresholds, new_question_threshold
 from grader.inference.heads import QuestionHead, load_heads
-from grader.inference.manifest import read_manifest
-from grader.inference.sentences import SentenceTokenizer
+from grader.inference.manifest import HEADS_ONLY, BundleManifest, Files, QuestionGroup, read_sealed
+from grader.inference.model_folder import CARD, TRAINING_FACTS, current
+from grader.inference.network import Architecture
 from grader.inference.tokens import TextTokenizer
 from grader.inference.word_order import WordOrder
 from grader.questions.bank import Question, QuestionBank, SameQuestion, twins
@@ -29,7 +25,6 @@ from grader.text import digest
 
 ENCODERS = {"cpu": "encoder.cpu.onnx", "cuda": "encoder.cuda.onnx"}
 RELATION = "relation.onnx"
-READER = "reader.onnx"
 PROBE = "probe.onnx"
 WEIGHTS = "weights.safetensors"
 TOKENIZER = "tokenizer.json"
@@ -37,52 +32,61 @@ TOKEN_KINDS = "token-kinds.npy"
 WORD_ORDER = "word-order.npy"
 QUESTIONS = "questions.yaml"
 HEADS = "learnt.arrow"
-CARD = "README.md"
 
 
 def starter_path() -> Path:
     return Path(str(files("grader.models") / "starter"))
 
 
-def evidence_key(question: Question) -> str:
-    """Held-out evidence is stored under this, so it lapses when the text, scale or references change."""
-    return digest([question.fingerprint, question.references_fingerprint])
+def evidence_key(question: Question, fingerprint: str | None = None) -> str:
+    """Held-out evidence is stored under this, so it lapses when the text, scale or references change.
+
+    `fingerprint` is the one that the model has for the question, where its id has changed since.
+    """
+    return digest([fingerprint or question.fingerprint, question.references_fingerprint])
 
 
-def as_calibration(stored: Mapping[str, Any]) -> Calibration:
-    return Calibration(stored["temperature"], {key: Evidence(**e) for key, e in stored["evidence"].items()})
+def with_unique_id(question: Question) -> Question:
+    """The question as a model stores it when another of its questions has the same id: `Q1 (3fa2c1)`."""
+    return replace(question, id=f"{question.id} ({question.content_key[:6]})")
 
 
-def read_word_order(folder: Path, manifest: Mapping[str, Any]) -> WordOrder:
-    return WordOrder(np.load(folder / WORD_ORDER, allow_pickle=False), manifest["word_order_limit"])
+def with_own_id(question: Question) -> Question:
+    """The inverse of `with_unique_id`."""
+    return replace(question, id=question.id.removesuffix(f" ({question.content_key[:6]})"))
+
+
+def read_array(content: bytes) -> Ints:
+    return np.load(io.BytesIO(content), allow_pickle=False)
 
 
 @dataclass(frozen=True)
 class Bundle:
-    """A bundle whose format version and file hashes have been checked."""
+    """A bundle whose format version and file hashes have been checked. Its files are held in memory."""
 
     path: Path
     name: str
-    manifest: Mapping[str, Any]
+    manifest: BundleManifest
+    files: Files = field(repr=False)
 
     @property
     def identity(self) -> str:
         """A hash of everything in the bundle that can affect a grade."""
-        return self.manifest["identity"]
+        return self.manifest.identity
 
     @property
-    def by_sentence(self) -> bool:
-        """Whether this is a sentence-LSTM, which grades only the questions that it was trained on."""
-        return "reader" in self.manifest["network"]
+    def architecture(self) -> Architecture:
+        return architecture_of(self.manifest.network)
 
     @property
     def grades_new_questions(self) -> bool:
         """Whether the model can grade a question that it was not trained on, from its references."""
-        return not self.by_sentence
+        return self.architecture.grades_new_questions
 
     @property
     def card(self) -> str:
-        return (self.path / CARD).read_text(encoding="utf-8") if (self.path / CARD).is_file() else ""
+        paths = (self.path / name for name in (CARD, TRAINING_FACTS))
+        return "\n".join(p.read_text(encoding="utf-8", errors="replace") for p in paths if p.is_file())
 
     @cached_property
     def questions(self) -> dict[str, Question]:
@@ -90,65 +94,77 @@ class Bundle:
 
     @cached_property
     def heads(self) -> dict[str, QuestionHead]:
-        return load_heads((self.path / HEADS).read_bytes())
+        """By the fingerprints of the model's own `questions`."""
+        return load_heads(self.files[HEADS])
+
+    @cached_property
+    def tokenizer(self) -> TextTokenizer:
+        max_length = self.manifest.network.encoder.max_length
+        return self.architecture.tokenizer_class(self.files[TOKENIZER].decode(), max_length)
+
+    @cached_property
+    def token_kinds(self) -> Ints:
+        return read_array(self.files[TOKEN_KINDS])
+
+    @cached_property
+    def word_order(self) -> WordOrder:
+        return WordOrder(read_array(self.files[WORD_ORDER]), self.manifest.word_order_limit)
 
     @property
     def fragmentation_limit(self) -> float:
-        return self.manifest["fragmentation_limit"]
+        return self.manifest.fragmentation_limit
+
+    @property
+    def known(self) -> Calibration:
+        """The calibration for the questions of the latest training."""
+        return self.manifest.calibration.known_questions
+
+    @property
+    def new(self) -> Calibration:
+        """The calibration for questions that the model was not trained on."""
+        return self.manifest.calibration.new_questions
+
+    @cached_property
+    def groups(self) -> list[QuestionGroup]:
+        """The trained questions, by the training that they came from. The latest is last."""
+        earlier = self.manifest.earlier_groups
+        kept = {fingerprint for group in earlier for fingerprint in group.fingerprints}
+        latest = [fingerprint for fingerprint in self.heads if fingerprint not in kept]
+        return [*earlier, QuestionGroup(latest, self.known, self.manifest.origin.method != HEADS_ONLY)]
 
     def heads_for(self, questions: QuestionBank) -> dict[str, QuestionHead]:
         """The heads of those `questions` that the model was trained on, under any id, for `Predictor`."""
-        return {
-            questions[key].fingerprint: self.heads[name] for key, name in self._stored_as(questions).items()
-        }
+        stored_as = self._stored_as(questions)
+        return {questions[key].fingerprint: self.heads[stored] for key, stored in stored_as.items()}
 
     def policies(self, questions: QuestionBank, agreement: float) -> dict[str, Policy]:
         """The temperature of each of the `questions`, and the confidence that `auto` needs, by id."""
         untrained = Policy(self.new.temperature, new_question_threshold(self.new, agreement))
-        policies, thresholds = dict.fromkeys(questions, untrained), known_thresholds(self.known, agreement)
-        for key, name in self._stored_as(questions).items():
-            references = self.heads[name].complete(questions[key]).references_fingerprint
-            policies[key] = Policy(self.known.temperature, thresholds.get(digest([name, references])))
+        policies = dict.fromkeys(questions, untrained)
+        calibrated: dict[str, tuple[float, dict[str, float]]] = {}
+        for group in self.groups:
+            calibration = group.calibration.temperature, known_thresholds(group.calibration, agreement)
+            calibrated |= dict.fromkeys(group.fingerprints, calibration)
+        for key, stored in self._stored_as(questions).items():
+            temperature, thresholds = calibrated[stored]
+            evidence = evidence_key(self.heads[stored].complete(questions[key]), stored)
+            policies[key] = Policy(temperature, thresholds.get(evidence))
         return policies
 
-    def _stored_as(self, questions: QuestionBank) -> dict[str, str]:
-        """For the id of each trained question, the fingerprint that it had in training."""
+    def _stored_as(self, questions: QuestionBank) -> Mapping[str, str]:
+        """For the id of each trained question, the fingerprint that the model has for it."""
         found = {key: q.fingerprint for key, q in questions.items() if q.fingerprint in self.heads}
-        # Parsing the model's own questions is needed only where an id has changed.
+        # Parsing the model's own questions is needed only where an id may have changed.
         if len(found) < min(len(questions), len(self.heads)):
             same, shared = SameQuestion(questions), twins(self.questions)
-            for key, earlier in self.questions.items():
-                if earlier.fingerprint in self.heads and (today := same(earlier, twin=key in shared)):
-                    found.setdefault(today.id, earlier.fingerprint)
+            for key, own in self.questions.items():
+                if own.fingerprint in self.heads and (today := same(with_own_id(own), twin=key in shared)):
+                    found.setdefault(today.id, own.fingerprint)
         return found
-
-    @cached_property
-    def tokenizer(self) -> TextTokenizer:
-        window = self.manifest["network"]["encoder"]["window"]
-        kind = SentenceTokenizer if self.by_sentence else TextTokenizer
-        return kind((self.path / TOKENIZER).read_text(encoding="utf-8"), window)
-
-    @cached_property
-    def token_kinds(self) -> Ints:
-        return np.load(self.path / TOKEN_KINDS, allow_pickle=False)
-
-    @cached_property
-    def word_order(self) -> WordOrder:
-        return read_word_order(self.path, self.manifest)
-
-    @cached_property
-    def known(self) -> Calibration:
-        """The calibration for questions that the model was trained on."""
-        return as_calibration(self.manifest["calibration"]["known_questions"])
-
-    @cached_property
-    def new(self) -> Calibration:
-        """The calibration for all other questions."""
-        return as_calibration(self.manifest["calibration"]["new_questions"])
 
 
 def open_bundle(model: Path | str | None = None) -> Bundle:
     """The bundle in the folder `model`, else in $GRADER_MODEL, else the starter."""
-    if model := model or os.environ.get("GRADER_MODEL"):
-        return Bundle(Path(model), str(model), read_manifest(Path(model), "bundle"))
-    return Bundle(starter_path(), "starter", read_manifest(starter_path(), "bundle"))
+    model = model or os.environ.get("GRADER_MODEL")
+    path = current(Path(model)) if model else starter_path()
+    return Bundle(path, str(model or "starter"), *read_sealed(path, BundleManifest))

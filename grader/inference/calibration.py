@@ -26,7 +26,7 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Calibration:
-    """How the model did on held-out answers of one kind: to questions that it knows, or to new ones."""
+    """A temperature, and by question how the model did with it on held-out answers."""
 
     temperature: float
     evidence: Mapping[str, Evidence]
@@ -49,31 +49,32 @@ def probabilities(logits: Floats, temperature: float) -> Floats:
     return np.exp(log_softmax(logits / temperature))
 
 
-def log_loss(logits: Floats, levels: Ints) -> float:
+def log_loss(logits: Floats, labels: Ints) -> float:
     """Mean negative log likelihood. Levels that pad a shorter scale have a logit of -inf."""
-    return -float(log_softmax(logits)[np.arange(len(levels)), levels].mean())
+    return -float(log_softmax(logits)[np.arange(len(labels)), labels].mean())
 
 
-def fit_temperature(logits: Floats, levels: Ints) -> float:
-    """Temperature scaling (Guo et al. 2017), of the likeliest level's probability alone.
+def fit_temperature(logits: Floats, labels: Ints) -> float:
+    """Temperature scaling (Guo et al. 2017), fitted to the top-label confidence only.
 
-    Fitted to every level's, a few errors of several levels would leave all the confidences too low. As in
-    Platt's method, a right score's target is short of 1, so that a few of them do not teach certainty.
+    Under the full log loss, a few predictions that are off by several levels would lower every confidence.
+    As in Platt scaling, the target for a right prediction is smoothed to just below 1, so that a small
+    sample without errors does not give certainty.
     """
-    doubt = 1 / (len(levels) + 2)
-    right = np.where(logits.argmax(1) == levels, 1 - doubt, 0)
+    smoothing = 1 / (len(labels) + 2)
+    right = np.where(logits.argmax(1) == labels, 1 - smoothing, 0)
     confidences = np.array([probabilities(logits, t).max(1) for t in _TEMPERATURES]).clip(max=1 - 1e-12)
     losses = -(right * np.log(confidences) + (1 - right) * np.log1p(-confidences)).sum(1)
     return round(float(_TEMPERATURES[np.argmin(losses)]), 4)
 
 
-def fitted_loss(logits: Floats, levels: Ints) -> float:
+def fitted_loss(logits: Floats, labels: Ints) -> float:
     """The log loss that is left after temperature scaling."""
-    return min(log_loss(logits / t, levels) for t in _TEMPERATURES)
+    return min(log_loss(logits / t, labels) for t in _TEMPERATURES)
 
 
-def _at_most(errors: int, trials: int, rate: float) -> float:
-    """The binomial distribution function."""
+def _binomial_cdf(errors: int, trials: int, rate: float) -> float:
+    """P(at most `errors` errors). Importing scipy.stats for it would slow every scoring run."""
     if errors < 0 or errors >= trials:
         return float(errors >= 0)
     k = np.arange(1, errors + 1)
@@ -81,7 +82,7 @@ def _at_most(errors: int, trials: int, rate: float) -> float:
     return float(np.exp(trials * math.log1p(-rate) + np.concatenate([[0], np.cumsum(steps)])).sum())
 
 
-def _above(confidences: Sequence[float]) -> Ints:
+def _count_above(confidences: Sequence[float]) -> Ints:
     """How many confidences reach each threshold."""
     return len(confidences) - np.searchsorted(np.sort(confidences), _THRESHOLDS)
 
@@ -89,27 +90,30 @@ def _above(confidences: Sequence[float]) -> Ints:
 def _lowest_supported(trials: Ints, errors: Ints, expected: Floats, agreement: float) -> int | None:
     """Fixed-sequence testing (Angelopoulos et al. 2021) with an exact binomial test at each threshold.
 
-    The walk starts where the confidences alone promise the clearest pass, and stops at the first failure,
-    so trying many thresholds does not add to the risk.
+    Returns an index into _THRESHOLDS. Testing starts at the threshold that the confidences, without the
+    labels, expect to pass most clearly. It goes down from there and stops at the first failure, so trying
+    many thresholds does not add to the risk.
     """
-    promise = ((1 - agreement) * trials - expected) / np.sqrt(np.maximum(trials, 1))
+    margin = ((1 - agreement) * trials - expected) / np.sqrt(np.maximum(trials, 1))
     lowest = None
-    for place in range(int(np.argmax(np.where(trials > 0, promise, -np.inf))), len(_THRESHOLDS)):
-        if _at_most(int(errors[place]), int(trials[place]), 1 - agreement) > RISK:
+    for index in range(int(np.argmax(np.where(trials > 0, margin, -np.inf))), len(_THRESHOLDS)):
+        if _binomial_cdf(int(errors[index]), int(trials[index]), 1 - agreement) > RISK:
             break
-        # A step that takes in no held-out answer says nothing about the doubtful rows that it would admit.
-        if lowest is None or trials[place] > trials[lowest] or _THRESHOLDS[place] >= agreement:
-            lowest = place
+        # Go below the agreement only where that admits more held-out answers: otherwise nothing was tested.
+        if lowest is None or trials[index] > trials[lowest] or _THRESHOLDS[index] >= agreement:
+            lowest = index
     return lowest
 
 
 def _counts(calibration: Calibration) -> tuple[Ints, Ints, Floats]:
     """For each question and threshold: the answers that reach it, their errors, and the errors expected."""
     evidence = calibration.evidence.values()
-    errors = np.array([_above(e.wrong) for e in evidence])
-    trials = errors + np.array([_above(e.right) for e in evidence])
-    doubts = [np.concatenate([[0], np.cumsum(np.sort(1 - np.array([*e.right, *e.wrong])))]) for e in evidence]
-    return trials, errors, np.array([doubt[count] for doubt, count in zip(doubts, trials, strict=True)])
+    errors = np.array([_count_above(e.wrong) for e in evidence])
+    trials = errors + np.array([_count_above(e.right) for e in evidence])
+    error_sums = [
+        np.concatenate([[0], np.cumsum(np.sort(1 - np.array([*e.right, *e.wrong])))]) for e in evidence
+    ]
+    return trials, errors, np.array([sums[count] for sums, count in zip(error_sums, trials, strict=True)])
 
 
 def known_thresholds(calibration: Calibration, agreement: float) -> dict[str, float]:
@@ -120,13 +124,13 @@ def known_thresholds(calibration: Calibration, agreement: float) -> dict[str, fl
     if not calibration.evidence:
         return {}
     trials, errors, expected = _counts(calibration)
-    place = _lowest_supported(trials.sum(0), errors.sum(0), expected.sum(0), agreement)
-    if place is None:
+    index = _lowest_supported(trials.sum(0), errors.sum(0), expected.sum(0), agreement)
+    if index is None:
         return {}
     return {
-        key: float(_THRESHOLDS[place])
-        for key, count, wrong in zip(calibration.evidence, trials[:, place], errors[:, place], strict=True)
-        if 1 - _at_most(int(wrong) - 1, int(count), 1 - agreement) > _VETO_RISK
+        key: float(_THRESHOLDS[index])
+        for key, count, wrong in zip(calibration.evidence, trials[:, index], errors[:, index], strict=True)
+        if 1 - _binomial_cdf(int(wrong) - 1, int(count), 1 - agreement) > _VETO_RISK
     }
 
 
@@ -140,8 +144,8 @@ def new_question_threshold(calibration: Calibration, agreement: float) -> float 
         return None
     trials, errors, expected = _counts(calibration)
     errors, expected = ((part / np.maximum(trials, 1)).sum(0) for part in (errors, expected))
-    place = _lowest_supported((trials > 0).sum(0), np.ceil(errors).astype(int), expected, agreement)
-    return None if place is None else float(_THRESHOLDS[place])
+    index = _lowest_supported((trials > 0).sum(0), np.ceil(errors).astype(int), expected, agreement)
+    return None if index is None else float(_THRESHOLDS[index])
 
 
 def share_to_read(calibration: Calibration, agreement: float) -> float:

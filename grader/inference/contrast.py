@@ -1,4 +1,4 @@
-"""Telling the references of one score apart, by what is left of each once their mean is taken away."""
+"""Ranking the references of one score by their similarity to an answer, after subtracting their mean."""
 
 from dataclasses import dataclass
 
@@ -10,9 +10,10 @@ from grader.inference.nodes import QuestionNodes
 
 @dataclass(frozen=True)
 class Contrast:
-    """An answer's cosine with each reference, both centred, but for a factor that a score's references share.
+    """An answer's cosine with each reference, after centring both on the mean of that score's references.
 
-    That is linear in the plain similarities, so the vectors are not needed again.
+    The centred answer's norm is the same for all those references, so it is left out. What remains is
+    linear in the plain similarities, and the vectors are not needed again.
     """
 
     weights: Floats  # [R, R]

@@ -9,7 +9,7 @@ _ROUNDS = 12
 
 def kmeans_medoids(vectors: Floats, count: int, random: np.random.Generator) -> tuple[Ints, Ints]:
     """k-means: the row nearest to the centre of each of up to `count` groups, largest group first, and
-    each row's group. Written here because scoring does not depend on scikit-learn.
+    each row's group. Importing scikit-learn's would take longer than a small `report` does.
     """
     norms = (vectors * vectors).sum(1)
 

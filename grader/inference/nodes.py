@@ -16,7 +16,11 @@ class QuestionNodes(NamedTuple):
     question: Floats
     references: Floats
     membership: Floats
-    levels: Floats
+    credits: Floats
+
+
+GRAPH_INPUTS = ("context", "question", "references", "membership", "levels")
+"""What the exported graph calls the fields of `QuestionNodes`."""
 
 
 def credits(question: Question) -> Floats:

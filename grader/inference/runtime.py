@@ -2,21 +2,22 @@
 
 import io
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stdout
 from ctypes import CDLL, byref, c_int
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from grader.arrays import Floats, Ints
 from grader.errors import GraderError
-from grader.inference.bundle import ENCODERS, PROBE, READER, RELATION, Bundle
-from grader.inference.nodes import QuestionNodes, question_nodes
-from grader.inference.sentences import SentenceTokenizer, read_in_order
+from grader.inference.architectures import architecture_of
+from grader.inference.bundle import ENCODERS, PROBE, RELATION, WEIGHTS, Bundle
+from grader.inference.manifest import Files, NetworkConfig
+from grader.inference.network import BatchDone, HeadOfEachText
+from grader.inference.nodes import GRAPH_INPUTS, QuestionNodes, question_nodes
 from grader.inference.tokens import TextTokenizer, Tokens, batches
 from grader.questions.bank import Question
 
@@ -25,7 +26,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime as ort
 
 ort.disable_telemetry_events()
-# The runtime logs a failure as well as raising it, and only the raised one is ours to word.
+# The runtime logs a failure as well as raising it, and the exception is all that is needed.
 _FATAL_ONLY = 4
 ort.set_default_logger_severity(_FATAL_ONLY)
 
@@ -39,8 +40,8 @@ _CUDA_PADDING = 0.25
 # Hopper has shared memory for.
 _CUDA_SHORTEST = 16
 _CUDA_STREAMS = 2
-# Vector kernels treat a single row, and the end of a tensor, in their own way. With whole blocks of rows,
-# every answer takes the same path through the relational graph.
+# SIMD kernels round a single row, and the tail of a tensor, differently from the rest. Padding to whole
+# blocks of rows gives every answer the same arithmetic in the relational graph.
 _ROW_BLOCK = 16
 _RELATED_PAIRS = {"cpu": 2048, "cuda": 1 << 19}
 
@@ -65,12 +66,14 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _session(graph: Path, gpu: int | None = None, *, unsigned: bool = False) -> Any:
+def _session(graph: bytes, gpu: int | None = None, *, weights: bytes = b"", unsigned: bool = False) -> Any:
     options = ort.SessionOptions()
+    if weights:
+        options.add_external_initializers_from_files_in_memory([WEIGHTS], [weights], [len(weights)])
     # One thread a batch and several batches at once is faster than threads within a batch.
     options.intra_op_num_threads = 1
     options.log_severity_level = _FATAL_ONLY
-    # ResponseBatch shapes seldom repeat, and a stored memory plan for each would grow without end.
+    # Batch shapes seldom repeat, and a stored memory plan for each would grow without end.
     options.enable_mem_pattern = False
     options.add_session_config_entry("session.x64quantprecision", str(int(unsigned)))
     providers: list[tuple[str, dict[str, int]]]
@@ -87,7 +90,7 @@ def _session(graph: Path, gpu: int | None = None, *, unsigned: bool = False) -> 
     return session
 
 
-def _saturates(probe: Path) -> bool:
+def _saturates(probe: bytes) -> bool:
     """Whether u8 x s8 products overflow here, as on x86 without VNNI.
 
     The runtime can then use unsigned weights, which is exact. That takes twice as long even on a CPU that
@@ -101,23 +104,24 @@ def _ran_out_of_memory(error: Exception) -> bool:
     return any(sign in str(error).lower() for sign in ("failed to allocate", "out of memory", "alloc_failed"))
 
 
-def _to_common_shape(ids: Ints, lengths: Ints, window: int) -> tuple[Ints, Ints]:
+def _to_common_shape(ids: Ints, lengths: Ints, max_length: int) -> tuple[Ints, Ints]:
     """Pad a batch to one of a few shapes, since cuDNN's attention builds and keeps a plan for each."""
     rows, columns = ids.shape
     more_rows = -rows % (1 << max(0, rows.bit_length() - 4))
-    more_columns = min(-columns % 8, window - columns)
+    more_columns = min(-columns % 8, max_length - columns)
     return np.pad(ids, ((0, more_rows), (0, more_columns)), "edge"), np.pad(lengths, (0, more_rows), "edge")
 
 
 class Graphs:
-    """The graphs in `folder` that were made `for_device`, running on a GPU or else on the CPU.
+    """The graphs among `files` that were made `for_device`, running on a GPU or else on the CPU.
 
     Safe to use from several threads.
     """
 
     def __init__(
         self,
-        folder: Path,
+        files: Files,
+        config: NetworkConfig,
         tokenizer: TextTokenizer,
         for_device: str,
         *,
@@ -125,35 +129,37 @@ class Graphs:
         gpu: int | None = None,
     ) -> None:
         self.tokenizer = tokenizer
+        self._architecture = architecture_of(config)
         self._gpu = gpu
         self._padded = for_device == "cuda"
-        unsigned = for_device == "cpu" and _saturates(folder / PROBE)
-        self._encoder = _session(folder / ENCODERS[for_device], gpu, unsigned=unsigned)
-        self._relation = _session(folder / RELATION, gpu)
-        self._reader = _session(folder / READER, gpu) if isinstance(tokenizer, SentenceTokenizer) else None
-        self._width: int = self._encoder.get_outputs()[0].shape[1]
+        unsigned = for_device == "cpu" and _saturates(files[PROBE])
+        self._encoder = _session(files[ENCODERS[for_device]], gpu, weights=files[WEIGHTS], unsigned=unsigned)
+        self._relation = _session(files[RELATION], gpu)
+        pooler = self._architecture.pooler_file
+        self._pooler: Any = pooler and _session(files[pooler], gpu)
+        self._vector_size = config.encoder.vector_size
         kind = "cpu" if gpu is None else "cuda"
         self.batch_tokens = _BATCH_TOKENS[kind]
         self._related_pairs = _RELATED_PAIRS[kind]
         self._pool = ThreadPoolExecutor(threads or (usable_cores() if gpu is None else _CUDA_STREAMS))
 
-    def encode(
-        self, tokens: Tokens, done: Callable[[Ints], None] | None = None, centres: Floats | None = None
-    ) -> Floats:
-        """One vector per text. `done` hears of each batch's rows. A sentence-LSTM takes `centres`."""
-        if not isinstance(self.tokenizer, SentenceTokenizer):
-            return self._encode_whole(tokens, done)
-        sentences, counts = self.tokenizer.split(tokens)
-        vectors = read_in_order(self._encode_whole(sentences, None), counts, centres, self._read)
-        if done:
-            done(np.arange(len(tokens)))
-        return vectors
+    @classmethod
+    def of(
+        cls, bundle: Bundle, for_device: str, threads: int | None = None, gpu: int | None = None
+    ) -> "Graphs":
+        return cls(
+            bundle.files, bundle.manifest.network, bundle.tokenizer, for_device, threads=threads, gpu=gpu
+        )
 
-    def _read(self, sentences: Floats) -> Floats:
-        return self._in_blocks(self._reader, "sentences", sentences, sentences.shape[1], {})[0]
+    def encode(self, tokens: Tokens, done: BatchDone | None = None, heads: HeadOfEachText = ()) -> Floats:
+        return self._architecture.encode(self, tokens, done, heads)
 
-    def _encode_whole(self, tokens: Tokens, done: Callable[[Ints], None] | None) -> Floats:
-        vectors = np.empty((len(tokens), self._width), np.float32)
+    def run_pooler(self, vectors: Floats) -> Floats:
+        (name,) = (graph_input.name for graph_input in self._pooler.get_inputs())
+        return self._in_blocks(self._pooler, name, vectors, vectors.shape[1], {})[0]
+
+    def run_encoder(self, tokens: Tokens, done: BatchDone | None = None) -> Floats:
+        vectors = np.empty((len(tokens), self._vector_size), np.float32)
         lengths = self.tokenizer.input_lengths(tokens)
 
         def run(rows: Ints) -> None:
@@ -186,37 +192,39 @@ class Graphs:
         return np.concatenate([self._encode_batch(*half) for half in halves])
 
     def to_device(self, nodes: QuestionNodes) -> Mapping[str, Any]:
-        """Put a question's tensors on the device, where they stay for all its answers."""
-        place = ("cpu", 0) if self._gpu is None else ("cuda", self._gpu)
+        device = ("cpu", 0) if self._gpu is None else ("cuda", self._gpu)
         return {
-            name: ort.OrtValue.ortvalue_from_numpy(part, *place) for name, part in nodes._asdict().items()
+            name: ort.OrtValue.ortvalue_from_numpy(part, *device)
+            for name, part in zip(GRAPH_INPUTS, nodes, strict=True)
         }
 
-    def relate(self, answers: Floats, held: Mapping[str, Any]) -> tuple[Floats, Floats]:
-        """Logits [B, K] and similarities [B, R] for answers to one question."""
-        logits, similarity = self._in_blocks(
-            self._relation, "answers", answers, held["references"].shape()[1], held
-        )
+    def relate(self, answers: Floats, question: Mapping[str, Any]) -> tuple[Floats, Floats]:
+        references = question["references"].shape()[1]
+        logits, similarity = self._in_blocks(self._relation, "answers", answers, references, question)
         return logits, similarity
 
     def _in_blocks(
-        self, session: Any, name: str, rows: Floats, pairs: int, held: Mapping[str, Any]
+        self, session: Any, name: str, rows: Floats, pairs: int, on_device: Mapping[str, Any]
     ) -> list[Floats]:
-        """Run a graph on whole blocks of its input `name`. Each row meets `pairs` references or sentences."""
+        """Run a graph on whole blocks of its input `name`. A row needs memory for `pairs` vectors."""
         step = _ROW_BLOCK * max(1, self._related_pairs // (_ROW_BLOCK * pairs))
         parts = []
         for start in range(0, len(rows), step):
             block = rows[start : start + step]
             if spare := -len(block) % _ROW_BLOCK:
                 block = np.concatenate([block, block[:1].repeat(spare, axis=0)])
-            parts.append(session.run(None, {name: block, **held}))
+            parts.append(session.run(None, {name: block, **on_device}))
         return [np.concatenate(part)[: len(rows)] for part in zip(*parts, strict=True)]
+
+
+def check_device(device: str) -> None:
+    if device not in DEVICES:
+        raise GraderError(f"There is no device '{device}'. Choose one of: {', '.join(DEVICES)}.")
 
 
 def start(bundle: Bundle, device: str, *, threads: int | None = None, gpu: int = 0) -> tuple[Graphs, Device]:
     """Start the graphs on the device asked for. `auto` takes CUDA only after a trial run has worked."""
-    if device not in DEVICES:
-        raise GraderError(f"There is no device '{device}'. Choose one of: {', '.join(DEVICES)}.")
+    check_device(device)
     why = "it was asked for"
     if device != "cpu":
         why = _cuda_obstacle(gpu)
@@ -224,8 +232,8 @@ def start(bundle: Bundle, device: str, *, threads: int | None = None, gpu: int =
             try:
                 with redirect_stdout(io.StringIO()):  # It prints what it cannot find.
                     ort.preload_dlls()
-                graphs = Graphs(bundle.path, bundle.tokenizer, "cuda", gpu=gpu)
-                _try_out(graphs)
+                graphs = Graphs.of(bundle, "cuda", gpu=gpu)
+                _trial_run(graphs)
                 return graphs, Device("cuda", f"GPU {gpu} passed a trial run")
             except Exception as error:
                 why = (
@@ -234,10 +242,10 @@ def start(bundle: Bundle, device: str, *, threads: int | None = None, gpu: int =
                 )
         if device == "cuda":
             raise GraderError(f"Cannot use --device cuda: {why}. Use --device cpu to grade without a GPU.")
-    return Graphs(bundle.path, bundle.tokenizer, "cpu", threads=threads), Device("cpu", why)
+    return Graphs.of(bundle, "cpu", threads=threads), Device("cpu", why)
 
 
-def _try_out(graphs: Graphs) -> None:
+def _trial_run(graphs: Graphs) -> None:
     def encode(texts: list[str]) -> Floats:
         return graphs.encode(graphs.tokenizer.tokenise(texts))
 

@@ -42,23 +42,23 @@ class Tokens:
 
 
 class TextTokenizer:
-    """A tokenizer, with the window and the start and end marks of its encoder."""
+    """A tokenizer, with its encoder's special tokens and `max_length`."""
 
-    def __init__(self, tokenizer_json: str, window: int) -> None:
+    def __init__(self, tokenizer_json: str, max_length: int) -> None:
         self.json = tokenizer_json
-        self.max_length = window
+        self.max_length = max_length
         self.backend = Tokenizer.from_str(tokenizer_json)
         self.backend.no_padding()
         self.backend.no_truncation()
         # A student who types "[SEP]" has written text, not a control token.
         self.backend.encode_special_tokens = True
-        self._start, self.end = self.backend.encode("").ids
-        # XLNet has both marks after the text.
-        self._leading = int(self.backend.encode("a").ids[0] == self._start)
+        self._cls_id, self.sep_id = self.backend.encode("").ids
+        # XLNet puts both special tokens after the text.
+        self._cls_first = int(self.backend.encode("a").ids[0] == self._cls_id)
         self._word_by_word = isinstance(self.backend.pre_tokenizer, pre_tokenizers.BertPreTokenizer)
 
     def tokenise(self, texts: pa.Array | Sequence[str]) -> Tokens:
-        """Every token of every text, without start and end marks."""
+        """Every token of every text, without special tokens."""
         if not isinstance(texts, pa.Array):
             texts = pa.array(texts, pa.string())
         if not self._word_by_word:
@@ -84,19 +84,19 @@ class TextTokenizer:
         return tokens.lengths + 2 > self.max_length
 
     def add_special_tokens(self, tokens: Tokens, rows: Ints) -> tuple[Ints, Ints]:
-        """The encoder's input for some texts: ids [B, L] with their marks, and lengths [B]."""
+        """The encoder's input for some texts: ids [B, L] with special tokens, and lengths [B]."""
         starts = tokens.offsets[rows]
         lengths = np.minimum(tokens.offsets[rows + 1] - starts + 2, self.max_length).astype(np.int32)
-        place = np.arange(lengths.max()) - self._leading
-        inside = (place >= 0) & (place < lengths[:, None] - 2)
-        ids = np.full(inside.shape, self.end, np.int32)
-        ids[np.arange(len(ids)), 0 if self._leading else lengths - 2] = self._start
-        ids[inside] = tokens.ids[(starts[:, None] + place)[inside]]
+        position = np.arange(lengths.max()) - self._cls_first
+        inside = (position >= 0) & (position < lengths[:, None] - 2)
+        ids = np.full(inside.shape, self.sep_id, np.int32)
+        ids[np.arange(len(ids)), 0 if self._cls_first else lengths - 2] = self._cls_id
+        ids[inside] = tokens.ids[(starts[:, None] + position)[inside]]
         return ids, lengths
 
 
 def batches(lengths: Ints, budget: int, padding: float = 0) -> Iterator[Ints]:
-    """Row numbers in batches of at most `budget` tokens (or one row), longest first.
+    """Row indices in batches of at most `budget` tokens (or one row), longest first.
 
     At most the share `padding` of any row is padding. Padding changes the order of floating-point sums,
     so only without it is a row's result independent of its neighbours, bit for bit.

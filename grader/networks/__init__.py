@@ -1,1 +1,1 @@
-"""The torch modules and their checkpoint. Needs the `train` extra."""
+"""The torch modules and their checkpoint. All but `training_state` need the `train` extra."""

@@ -4,23 +4,18 @@ Shapes: B answers, R references, K score levels, D the encoder's vector, H a nod
 tensors lead with G, which is B when each answer brings its own question and 1 when all share one.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from grader.inference.manifest import GraphConfig
+
 ABSENT = -1e4
 """Added to a logit to leave it out of a softmax. Finite, so that leaving out all of them gives no NaN."""
 
 _RELATIONS = 15
-
-
-@dataclass(frozen=True)
-class GraphShape:
-    state: int = 64
-    steps: int = 2
 
 
 class Nodes(NamedTuple):
@@ -32,7 +27,7 @@ class Nodes(NamedTuple):
 
 
 class Message(nn.Module):
-    """Equation 1: m_ij = f(h_i, h_j). Each end is projected alone, so the question's side is shared."""
+    """Equation 1: m_ij = f(h_i, h_j). Linear in each end, so answers share the question's half."""
 
     def __init__(self, size: int) -> None:
         super().__init__()
@@ -58,12 +53,12 @@ class Update(nn.Module):
 
 
 class AsRRN(nn.Module):
-    def __init__(self, width: int, shape: GraphShape) -> None:
+    def __init__(self, hidden_size: int, config: GraphConfig) -> None:
         super().__init__()
-        self.width = width
-        self.shape = shape
-        size = shape.state
-        self.content = nn.Linear(width, size, bias=False)
+        self.hidden_size = hidden_size
+        self.config = config
+        size = config.state_size
+        self.content = nn.Linear(hidden_size, size, bias=False)
         self.content_dropout = nn.Dropout(0.3)
         self.kinds = nn.Parameter(torch.randn(len(Nodes._fields), size) * 0.1)
         self.credit = nn.Linear(3, size, bias=False)
@@ -74,10 +69,11 @@ class AsRRN(nn.Module):
         self.f = Message(size)
         self.g = Update(size)
         self.vote = nn.Linear(size, 1)
+        # The weights of the sentence embedding, bag of embeddings and length in the centroid distance.
         self.pull = nn.Parameter(torch.tensor([1.0, 0.5, 1.0]))
         self.theta = nn.Linear(size, 2)
         with torch.no_grad():
-            # Before any training, an answer takes the score of the references nearest in meaning.
+            # Before any training, an answer takes the score of the most similar references.
             self.closeness.weight.zero_()[0, :4] = torch.tensor([0.5, 0.1, 0.25, 0.1])
 
     def forward(
@@ -87,37 +83,39 @@ class AsRRN(nn.Module):
         question: Tensor,
         references: Tensor,
         membership: Tensor,
-        levels: Tensor,
+        credits: Tensor,
     ) -> tuple[Tensor, Tensor]:
         """Logits [B, K] over the question's scale, and each answer's similarity [B, R] to each reference.
 
         answers [B, D], context [G, D] (zeros for none), question [G, D] and references [G, R, D] come from
         the encoder. membership [G, R, K] is each reference's level, one-hot, or zeros for padding.
-        levels [G, K] is each level's share of the full credit, from 0 to 1.
+        credits [G, K] is each level's share of the full credit, from 0 to 1.
         """
         answers, context, question = answers[:, None], context[:, None], question[:, None]
         real = membership.sum(-1, keepdim=True)
         share = real / real.sum(1, keepdim=True).clamp(min=1)
-        credit = membership @ levels[:, :, None]
+        credit = membership @ credits[:, :, None]
 
         c, q, r, a = (self._content(node) for node in (context, question, references, answers))
-        partial_levels = (levels * (1 - levels) > 0).float().sum(-1)[:, None, None]
+        partial_levels = (credits * (1 - credits) > 0).float().sum(-1)[:, None, None]
         fineness = torch.cat([partial_levels.clamp(max=1), (partial_levels - 1).clamp(0, 3) / 3], dim=-1)
         x = Nodes(
             context=c + self.kinds[0],
             question=q + self.kinds[1] + self.scale(fineness),
-            references=r + self.kinds[2] + self.credit(_anchors(credit)),
+            references=r + self.kinds[2] + self.credit(_interpolation_weights(credit)),
             answer=a + self.kinds[3],
             super_node=self.kinds[4][None, None],
         )
         relations, similarity = self._compare(answers, question, references, real, share)
-        edges = self.relations(relations) + self.interaction(a * r) + self.credit(_anchors(credit))
+        edges = (
+            self.relations(relations) + self.interaction(a * r) + self.credit(_interpolation_weights(credit))
+        )
         closeness = self.closeness(relations) + (1 - real) * ABSENT
         # The paper sums twelve messages. Weights that add up to 1 allow any number of references.
         attention = (torch.softmax(closeness.transpose(1, 2), dim=-1)) * real.transpose(1, 2)
 
         f, h = self.f, x
-        for _ in range(self.shape.steps):
+        for _ in range(self.config.steps):
             from_references = f(h.answer, h.references, edges)
             s = h.super_node
             messages = Nodes(
@@ -134,50 +132,57 @@ class AsRRN(nn.Module):
 
         # Equation 3. A parabola over the credit gives logits for a scale with any number of levels.
         slope, bend = self.theta(h.answer[:, 0]).split(1, dim=-1)
-        centred = 2 * levels - 1
+        centred = 2 * credits - 1
         support = closeness + self.vote(from_references)
         votes = self._votes(support, answers, references, membership)
         return slope * centred + bend * centred * centred + votes, similarity
 
     def _votes(self, support: Tensor, answers: Tensor, references: Tensor, membership: Tensor) -> Tensor:
-        """What each level's own references say for it [B, K], against the mean of the levels that have any.
+        """Each level's logit [B, K] from its own references, minus the mean over levels that have any.
 
-        They speak one by one, through `support` [B, R, 1], and together, through the distance to their
-        centre, which is fair to a level whose references differ widely.
+        It is the sum of two terms: the log-mean-exp of the references' `support` [B, R, 1], and a
+        nearest-centroid term, which helps a level whose references differ widely.
         """
         counts = membership.sum(1)
         present = counts.clamp(max=1)
-        singly = torch.logsumexp(support + (1 - membership) * ABSENT, dim=1) - counts.clamp(min=1).log()
-        centres = membership.transpose(1, 2) @ references / counts.clamp(min=1)[..., None]
-        half = torch.ones(self.width, device=self.pull.device) * 4 / self.width
-        pulled = centres * torch.cat([self.pull[0] * half, self.pull[1] * half, self.pull[2:] * 10])
-        together = _dots(answers, pulled)[..., 0] - (centres * pulled).sum(-1) / 2
-        votes = (singly + together) * present
+        by_reference = torch.logsumexp(support + (1 - membership) * ABSENT, dim=1) - counts.clamp(min=1).log()
+        centroids = membership.transpose(1, 2) @ references / counts.clamp(min=1)[..., None]
+        half = torch.ones(self.hidden_size, device=self.pull.device) * 4 / self.hidden_size
+        weighted = centroids * torch.cat([self.pull[0] * half, self.pull[1] * half, self.pull[2:] * 10])
+        by_centroid = _dots(answers, weighted)[..., 0] - (centroids * weighted).sum(-1) / 2
+        votes = (by_reference + by_centroid) * present
         return votes - present * votes.sum(-1, keepdim=True) / present.sum(-1, keepdim=True).clamp(min=1)
 
     def _content(self, vectors: Tensor) -> Tensor:
-        return self.content(self.content_dropout(vectors[..., : self.width]))
+        return self.content(self.content_dropout(vectors[..., : self.hidden_size]))
 
     def _compare(
         self, answers: Tensor, question: Tensor, references: Tensor, real: Tensor, share: Tensor
     ) -> tuple[Tensor, Tensor]:
         """How each answer relates to each reference [B, R, 15], and their plain similarity [B, R].
 
-        These say nothing of the topic, so what is learnt from them carries over to new questions.
+        They are cosines and lengths, which say nothing of the topic and so carry over to new questions.
         """
         plain, centred, rest = [], [], []
-        for half in (slice(0, self.width), slice(self.width, 2 * self.width)):
-            a, q, r = (v[..., half] / self.width**0.5 for v in (answers, question, references))
+        for half in (slice(0, self.hidden_size), slice(self.hidden_size, 2 * self.hidden_size)):
+            a, q, r = (v[..., half] / self.hidden_size**0.5 for v in (answers, question, references))
             ar, aq, rq = _dots(a, r), _dots(a, q), _dots(q, r)
-            # What all answers to a question share tells them apart least, so take it out.
+            # Centring removes what all answers to a question have in common.
             centre = 0.25 * q + 0.5 * (share.transpose(1, 2) @ r)
             best = (ar - 2 * (1 - real)).amax(1, keepdim=True)
             beyond_question = (ar - aq * rq) / ((1.01 - aq * aq) * (1.01 - rq * rq)).sqrt()
             plain.append(ar)
             centred.append(_dots(*(functional.normalize(v - centre, dim=-1) for v in (a, r))))
             rest += [aq, rq, (ar - best) * real, beyond_question]
-        said, expected = answers[..., -1:], references[..., -1:]
-        features = [*plain, *centred, *rest, said, expected, (said - expected) / (said + expected + 0.01)]
+        length, reference_length = answers[..., -1:], references[..., -1:]
+        features = [
+            *plain,
+            *centred,
+            *rest,
+            length,
+            reference_length,
+            (length - reference_length) / (length + reference_length + 0.01),
+        ]
         return 4 * torch.cat(torch.broadcast_tensors(*features), dim=-1), (plain[0] + plain[1])[..., 0] / 2
 
 
@@ -186,6 +191,6 @@ def _dots(one: Tensor, many: Tensor) -> Tensor:
     return (one @ many.transpose(1, 2)).transpose(1, 2)
 
 
-def _anchors(credit: Tensor) -> Tensor:
-    """A credit [..., 1] as a mix [..., 3] of none, half and full."""
+def _interpolation_weights(credit: Tensor) -> Tensor:
+    """A credit [..., 1] as weights [..., 3] on no, half and full credit."""
     return torch.cat([torch.relu(1 - 2 * credit), 1 - (2 * credit - 1).abs(), torch.relu(2 * credit - 1)], -1)

@@ -1,26 +1,13 @@
 """The text encoder: a BERT-style transformer that turns each text into one vector."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from grader.inference.manifest import EncoderConfig
+
 PLACEHOLDERS = "grader"
 """The ONNX domain of the operators whose form depends on device and precision. The export fills them in."""
-
-
-@dataclass(frozen=True)
-class EncoderShape:
-    vocabulary: int
-    width: int
-    heads: int
-    inner: int
-    layers: int
-    window: int
-    epsilon: float
-    relative: bool = False
-    """Whether attention sees how far apart tokens are, as XLNet's does."""
 
 
 def _placeholder(name: str, inputs: list[Tensor], shape: list[int], **attributes: int) -> Tensor:
@@ -30,7 +17,7 @@ def _placeholder(name: str, inputs: list[Tensor], shape: list[int], **attributes
 
 
 class Dense(nn.Linear):
-    """A linear layer that is exported in int8. `input_range` [2, in] is the span of each input channel."""
+    """A linear layer that is exported in int8. `input_range` [2, in] is each input's min and max."""
 
     input_range: Tensor
 
@@ -50,7 +37,7 @@ class Int8Embedding(nn.Embedding):
 
     def forward(self, input: Tensor) -> Tensor:
         if torch.onnx.is_in_onnx_export():
-            return _placeholder("Words", [input, self.weight], [*input.shape, self.embedding_dim])
+            return _placeholder("Embedding", [input, self.weight], [*input.shape, self.embedding_dim])
         return super().forward(input)
 
 
@@ -63,122 +50,140 @@ class Layout:
 
     def __init__(self, lengths: Tensor, size: int) -> None:
         self.lengths = lengths
-        self.real = torch.arange(size, device=lengths.device, dtype=lengths.dtype) < lengths[:, None, None]
-        self.places = None if torch.onnx.is_in_onnx_export() else self.real.flatten().nonzero()[:, 0]
+        self.mask = torch.arange(size, device=lengths.device, dtype=lengths.dtype) < lengths[:, None, None]
+        self.packed_indices = None if torch.onnx.is_in_onnx_export() else self.mask.flatten().nonzero()[:, 0]
 
     def pack(self, states: Tensor) -> Tensor:
-        if self.places is None:
+        if self.packed_indices is None:
             return states
         # oneDNN compiles a kernel for each new shape, so T is rounded up to make shapes recur.
-        return states.flatten(0, 1).index_select(0, functional.pad(self.places, (0, -len(self.places) % 32)))
-
-    def unpack(self, states: Tensor) -> Tensor:
-        if self.places is None or states.dim() == 3:
-            return states
-        padded = states.new_zeros(self.real.numel(), states.shape[-1])
-        return padded.index_copy(0, self.places, states[: len(self.places)]).unflatten(
-            0, (len(self.real), -1)
+        return states.flatten(0, 1).index_select(
+            0, functional.pad(self.packed_indices, (0, -len(self.packed_indices) % 32))
         )
 
-    def attend(self, query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
+    def unpack(self, states: Tensor) -> Tensor:
+        if self.packed_indices is None or states.dim() == 3:
+            return states
+        padded = states.new_zeros(self.mask.numel(), states.shape[-1])
+        return padded.index_copy(0, self.packed_indices, states[: len(self.packed_indices)]).unflatten(
+            0, (len(self.mask), -1)
+        )
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, num_heads: int) -> Tensor:
         """Multi-head attention within each text."""
-        if self.places is None:
-            return _placeholder("Attend", [query, key, value, self.lengths], list(query.shape), heads=heads)
-        q, k, v = (self.by_head(x, heads) for x in (query, key, value))
+        if self.packed_indices is None:
+            return _placeholder(
+                "Attend", [query, key, value, self.lengths], list(query.shape), heads=num_heads
+            )
+        q, k, v = (self.by_head(x, num_heads) for x in (query, key, value))
         # Written out, because the backward pass of torch's fused attention is several times slower on CPU.
-        seen = self.weigh((q * q.shape[-1] ** -0.5) @ k.transpose(2, 3), v)
-        return seen if query.dim() == 3 else self.pack(seen)
+        attended = self.weighted_values((q * q.shape[-1] ** -0.5) @ k.transpose(2, 3), v)
+        return attended if query.dim() == 3 else self.pack(attended)
 
-    def by_head(self, states: Tensor, heads: int) -> Tensor:
-        return self.unpack(states).unflatten(-1, (heads, -1)).transpose(1, 2)
+    def by_head(self, states: Tensor, num_heads: int) -> Tensor:
+        return self.unpack(states).unflatten(-1, (num_heads, -1)).transpose(1, 2)
 
-    def weigh(self, scores: Tensor, values: Tensor) -> Tensor:
-        """Scores [B, heads, Q, L] and the values of each head to what the queries see [B, Q, W]."""
-        scores += torch.where(self.real[:, None], 0, -torch.inf).to(scores.dtype)
+    def weighted_values(self, scores: Tensor, values: Tensor) -> Tensor:
+        """Scores [B, heads, Q, L] and the values of each head to the attention output [B, Q, W]."""
+        scores += torch.where(self.mask[:, None], 0, -torch.inf).to(scores.dtype)
         return (scores.softmax(-1) @ values).transpose(1, 2).flatten(2)
 
 
 class Layer(nn.Module):
-    def __init__(self, shape: EncoderShape) -> None:
+    def __init__(self, config: EncoderConfig) -> None:
         super().__init__()
-        self.heads = shape.heads
-        self.query = Dense(shape.width, shape.width)
-        self.key = Dense(shape.width, shape.width)
-        self.value = Dense(shape.width, shape.width)
-        self.mix = Dense(shape.width, shape.width)
-        self.mix_norm = nn.LayerNorm(shape.width, shape.epsilon)
-        self.up = Dense(shape.width, shape.inner)
-        self.down = Dense(shape.inner, shape.width)
-        self.down_norm = nn.LayerNorm(shape.width, shape.epsilon)
+        self.num_heads = config.num_heads
+        self.query = Dense(config.hidden_size, config.hidden_size)
+        self.key = Dense(config.hidden_size, config.hidden_size)
+        self.value = Dense(config.hidden_size, config.hidden_size)
+        self.output_projection = Dense(config.hidden_size, config.hidden_size)
+        self.attention_norm = nn.LayerNorm(config.hidden_size, config.layer_norm_eps)
+        self.up = Dense(config.hidden_size, config.intermediate_size)
+        self.down = Dense(config.intermediate_size, config.hidden_size)
+        self.down_norm = nn.LayerNorm(config.hidden_size, config.layer_norm_eps)
 
     def forward(self, queries: Tensor, states: Tensor, layout: Layout) -> Tensor:
         """New states for `queries`, which attend to the `states` of their own text."""
-        seen = self.attend(self.query(queries), self.key(states), self.value(states), layout)
-        queries = self.mix_norm(queries + self.mix(seen))
+        attended = self.attend(self.query(queries), self.key(states), self.value(states), layout)
+        queries = self.attention_norm(queries + self.output_projection(attended))
         return self.down_norm(queries + self.down(functional.gelu(self.up(queries))))
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, layout: Layout) -> Tensor:
-        return layout.attend(query, key, value, self.heads)
+        return layout.attend(query, key, value, self.num_heads)
 
 
 class RelativeLayer(Layer):
-    """XLNet's layer. Only distances count, so padding on the right gives what its own, on the left, does."""
+    """XLNet's layer. Only distances count, so right padding gives the same as XLNet's left padding."""
 
     distances: Tensor
-    """A key for each distance from a query to a token, from window - 1 before it to window - 1 after it."""
+    """A key for each distance from a query to a token, from -(max_length - 1) to max_length - 1."""
 
-    def __init__(self, shape: EncoderShape) -> None:
-        super().__init__(shape)
-        self.reach = shape.window - 1
-        self.distance_bias = nn.Parameter(torch.zeros(shape.width))
-        self.register_buffer("distances", torch.zeros(2 * shape.window - 1, shape.width))
+    def __init__(self, config: EncoderConfig) -> None:
+        super().__init__(config)
+        self.max_distance = config.max_length - 1
+        self.distance_bias = nn.Parameter(torch.zeros(config.hidden_size))
+        self.register_buffer("distances", torch.zeros(2 * config.max_length - 1, config.hidden_size))
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, layout: Layout) -> Tensor:
-        last = layout.real.shape[-1] - 1
-        places = torch.arange(last + 1, device=query.device)
-        near = self.distances.index_select(0, torch.arange(-last, last + 1, device=query.device) + self.reach)
+        last = layout.mask.shape[-1] - 1
+        positions = torch.arange(last + 1, device=query.device)
+        near = self.distances.index_select(
+            0, torch.arange(-last, last + 1, device=query.device) + self.max_distance
+        )
         q, k, v, p, d = (
-            layout.by_head(x, self.heads) for x in (query, key, value, query + self.distance_bias, near[None])
+            layout.by_head(x, self.num_heads)
+            for x in (query, key, value, query + self.distance_bias, near[None])
         )
         scale = q.shape[-1] ** -0.5
         scores = (q * scale) @ k.transpose(2, 3)
-        apart = (places - places[:, None] + last).expand(scores.shape)
-        return layout.pack(layout.weigh(scores + ((p * scale) @ d.transpose(2, 3)).gather(3, apart), v))
+        apart = (positions - positions[:, None] + last).expand(scores.shape)
+        return layout.pack(
+            layout.weighted_values(scores + ((p * scale) @ d.transpose(2, 3)).gather(3, apart), v)
+        )
 
 
 class Encoder(nn.Module):
-    def __init__(self, shape: EncoderShape) -> None:
+    def __init__(self, config: EncoderConfig) -> None:
         super().__init__()
-        self.shape = shape
-        self.words = Int8Embedding.from_pretrained(torch.zeros(shape.vocabulary, shape.width), freeze=True)
-        self.positions = nn.Parameter(torch.zeros(shape.window, shape.width))
-        self.norm = nn.Identity() if shape.relative else nn.LayerNorm(shape.width, shape.epsilon)
-        self.layers = nn.ModuleList(
-            (RelativeLayer if shape.relative else Layer)(shape) for _ in range(shape.layers)
+        self.config = config
+        self.embeddings = Int8Embedding.from_pretrained(
+            torch.zeros(config.vocab_size, config.hidden_size), freeze=True
         )
-        self.importance = nn.Linear(shape.width, 1)
+        self.positions = nn.Parameter(torch.zeros(config.max_length, config.hidden_size))
+        self.norm = (
+            nn.Identity()
+            if config.relative_attention
+            else nn.LayerNorm(config.hidden_size, config.layer_norm_eps)
+        )
+        self.layers = nn.ModuleList(
+            (RelativeLayer if config.relative_attention else Layer)(config) for _ in range(config.num_layers)
+        )
+        self.importance = nn.Linear(config.hidden_size, 1)
         self.dropout = nn.Dropout(0.1)
 
     def forward(self, tokens: Tensor, lengths: Tensor) -> Tensor:
         """Token ids [B, L] and lengths [B] to vectors [B, 2W + 1].
 
-        A vector is the text's meaning (W), its wording (W: a weighted bag of its words), and how much it
-        says (between 0 and 1). Meaning and wording have a norm of sqrt(W).
+        A vector is a sentence embedding (W), a weighted bag of the token embeddings (W), and a length
+        feature between 0 and 1. The first two each have a norm of sqrt(W).
         """
         layout = Layout(lengths, tokens.shape[1])
-        real = layout.real.float()
-        words = self.words(tokens)
-        states = self.dropout(self.norm(layout.pack(words + self.positions[: tokens.shape[1]])))
+        mask = layout.mask.float()
+        embedded = self.embeddings(tokens)
+        states = self.dropout(self.norm(layout.pack(embedded + self.positions[: tokens.shape[1]])))
         *layers, last = self.layers
         for layer in layers:
             states = layer(states, states, layout)
-        mean = real / lengths[:, None, None]
-        if self.shape.relative:  # A mean state is at no distance from any token.
-            meaning = mean @ layout.unpack(last(states, states, layout))
+        mean = mask / lengths[:, None, None]
+        if self.config.relative_attention:  # This needs positions, which the mean state lacks.
+            sentence = mean @ layout.unpack(last(states, states, layout))
         else:  # Only one vector is wanted, so the last layer runs for the mean state alone.
-            meaning = last(mean @ layout.unpack(states), states, layout)
+            sentence = last(mean @ layout.unpack(states), states, layout)
 
-        weights = real * torch.sigmoid(self.importance(words)).transpose(1, 2)
-        mass = weights @ real.transpose(1, 2)
-        halves = [functional.layer_norm(x.float(), [self.shape.width]) for x in (meaning, weights @ words)]
+        weights = mask * torch.sigmoid(self.importance(embedded)).transpose(1, 2)
+        mass = weights @ mask.transpose(1, 2)
+        halves = [
+            functional.layer_norm(x.float(), [self.config.hidden_size])
+            for x in (sentence, weights @ embedded)
+        ]
         return torch.cat([*halves, (mass / (mass + 16)).float()], dim=-1).squeeze(1)

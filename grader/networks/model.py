@@ -2,32 +2,59 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import asdict
-from typing import Any
 
+import msgspec
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from grader.arrays import Floats, Ints
+from grader.inference.architectures import architecture_of
+from grader.inference.manifest import GraphConfig, NetworkConfig
+from grader.inference.network import BatchDone, HeadOfEachText
 from grader.inference.nodes import QuestionNodes
-from grader.inference.sentences import SentenceTokenizer, read_in_order
-from grader.inference.tokens import TextTokenizer, Tokens, batches
-from grader.networks.asrrn import AsRRN, GraphShape
-from grader.networks.encoder import Encoder, EncoderShape
-from grader.networks.sentence_lstm import Reader, ReaderShape, Regression
+from grader.inference.tokens import Tokens, batches
+from grader.networks.asrrn import AsRRN
+from grader.networks.encoder import Encoder
+
+_NAMES_IN_FILES = {"embeddings": "words", "output_projection": "mix", "attention_norm": "mix_norm"}
+_NAMES_IN_CODE = {in_file: in_code for in_code, in_file in _NAMES_IN_FILES.items()}
+
+
+def name_in_files(key: str) -> str:
+    """What the weights files and the graphs call an entry of the state dict."""
+    return ".".join(_NAMES_IN_FILES.get(part, part) for part in key.split("."))
+
+
+def to_file_names(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {name_in_files(key): weight for key, weight in weights.items()}
+
+
+def from_file_names(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {".".join(_NAMES_IN_CODE.get(p, p) for p in key.split(".")): w for key, w in weights.items()}
 
 
 class Model(nn.Module):
     """An encoder, and a `graph` that relates its vectors. Each architecture is a subclass."""
 
-    encoder: Encoder
     graph: nn.Module
-    tokenizer: TextTokenizer
+
+    def __init__(self, encoder: Encoder, config: NetworkConfig, tokenizer_json: str) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.architecture = architecture_of(config)
+        self.tokenizer = self.architecture.tokenizer_class(tokenizer_json, encoder.config.max_length)
+        self._config = config
 
     @property
-    def shapes(self) -> dict[str, Any]:
-        return {name: asdict(part.shape) for name, part in self.named_children() if hasattr(part, "shape")}  # type: ignore[call-overload]
+    def config(self) -> NetworkConfig:
+        """Pruning replaces the encoder, so its part is read anew."""
+        return msgspec.structs.replace(self._config, encoder=self.encoder.config)
+
+    @property
+    def pooler(self) -> nn.Module:
+        """The module of the architecture's `pooler_file`."""
+        return nn.Identity()
 
     @property
     def device(self) -> torch.device:
@@ -53,20 +80,23 @@ class Model(nn.Module):
         return torch.cat(vectors)[self.tensor(np.argsort(np.concatenate(parts)))]
 
     @torch.no_grad()
-    def encode_whole(self, tokens: Tokens) -> Floats:
+    def run_encoder(self, tokens: Tokens, done: BatchDone | None = None) -> Floats:
         return self.vectors(tokens, budget=1024, padding=0.3).cpu().numpy()
 
-    def encode(
-        self, tokens: Tokens, done: Callable[[Ints], None] | None = None, centres: Floats | None = None
-    ) -> Floats:
-        return self.encode_whole(tokens)
+    @torch.no_grad()
+    def run_pooler(self, vectors: Floats) -> Floats:
+        with torch.autocast(self.device.type, enabled=False):
+            return self.pooler(self.tensor(vectors)).cpu().numpy()
 
-    def watch(
+    def encode(self, tokens: Tokens, done: BatchDone | None = None, heads: HeadOfEachText = ()) -> Floats:
+        return self.architecture.encode(self, tokens, done, heads)
+
+    def observe_inputs(
         self, layers: Iterable[nn.Module], hook: Callable[..., None], tokens: Tokens, count: int
     ) -> None:
-        """Encode a fixed sample of `count` texts, and show `hook` each of these layers with its inputs."""
+        """Encode a fixed sample of texts, calling `hook` with each of these layers and its inputs."""
         handles = [layer.register_forward_pre_hook(hook) for layer in layers]
-        self.encode_whole(tokens.take(np.random.default_rng(0).permutation(len(tokens))[:count]))
+        self.run_encoder(tokens.take(np.random.default_rng(0).permutation(len(tokens))[:count]))
         for handle in handles:
             handle.remove()
 
@@ -77,54 +107,15 @@ class Model(nn.Module):
         return [self.tensor(part) for part in nodes]
 
     @torch.no_grad()
-    def relate(self, answers: Floats, held: list[Tensor]) -> tuple[Floats, Floats]:
+    def relate(self, answers: Floats, question: list[Tensor]) -> tuple[Floats, Floats]:
         with torch.autocast(self.device.type, enabled=False):
-            logits, similarity = self.graph(self.tensor(answers), *held)
+            logits, similarity = self.graph(self.tensor(answers), *question)
         return logits.cpu().numpy(), similarity.cpu().numpy()
 
 
 class GraphModel(Model):
     graph: AsRRN
 
-    def __init__(self, encoder: Encoder, shape: GraphShape, tokenizer_json: str) -> None:
-        super().__init__()
-        self.encoder = encoder
-        self.graph = AsRRN(encoder.shape.width, shape)
-        self.tokenizer = TextTokenizer(tokenizer_json, encoder.shape.window)
-
-
-class SentenceModel(Model):
-    tokenizer: SentenceTokenizer
-
-    def __init__(self, encoder: Encoder, shape: ReaderShape, tokenizer_json: str) -> None:
-        super().__init__()
-        self.encoder = encoder
-        self.reader = Reader(encoder.shape.width, shape)
-        self.graph = Regression()
-        self.tokenizer = SentenceTokenizer(tokenizer_json, encoder.shape.window)
-
-    def encode(
-        self, tokens: Tokens, done: Callable[[Ints], None] | None = None, centres: Floats | None = None
-    ) -> Floats:
-        sentences, counts = self.tokenizer.split(tokens)
-        return self.read(self.encode_whole(sentences), counts, centres)
-
-    @torch.no_grad()
-    def read(self, sentences: Floats, counts: Ints, centres: Floats | None) -> Floats:
-        with torch.autocast(self.device.type, enabled=False):
-            return read_in_order(
-                sentences, counts, centres, lambda some: self.reader(self.tensor(some)).cpu().numpy()
-            )
-
-
-def model_from_weights(
-    shapes: Mapping[str, Any], tokenizer_json: str, weights: Mapping[str, Tensor]
-) -> GraphModel | SentenceModel:
-    encoder = Encoder(EncoderShape(**shapes["encoder"]))
-    model = (
-        SentenceModel(encoder, ReaderShape(**shapes["reader"]), tokenizer_json)
-        if "reader" in shapes
-        else GraphModel(encoder, GraphShape(**shapes["graph"]), tokenizer_json)
-    )
-    model.load_state_dict(weights)
-    return model.eval()
+    def __init__(self, encoder: Encoder, config: NetworkConfig, tokenizer_json: str) -> None:
+        super().__init__(encoder, config, tokenizer_json)
+        self.graph = AsRRN(encoder.config.hidden_size, config.graph or GraphConfig())

@@ -12,20 +12,20 @@ from torch import Tensor
 
 from grader.inference.tokens import Tokens
 from grader.networks.encoder import Dense, Int8Embedding
-from grader.networks.model import Model
+from grader.networks.model import Model, from_file_names, to_file_names
 
 SCALE = "_scale"
-"""Ends the name of an int8 matrix's scales, one for each output or word."""
+"""Ends the name of an int8 matrix's scales, one for each output channel or token."""
 
 _SMOOTHING = 0.75
-_MEASURED_TEXTS = 1500
+_CALIBRATION_TEXTS = 1500
 _WIDER_GRID = 1.03
 
 
 def calibrate_activations(model: Model, tokens: Tokens) -> None:
-    """Record the span of each dense layer's input over a sample of the texts.
+    """Record the range of each dense layer's input over a sample of the texts.
 
-    A few texts would miss the extremes, so they only widen the spans that the model had.
+    A few texts would miss the extremes, so they only widen the ranges that the model had.
     """
 
     def widen(layer: Dense, inputs: tuple[Tensor]) -> None:
@@ -34,34 +34,37 @@ def calibrate_activations(model: Model, tokens: Tokens) -> None:
         layer.input_range[1].clamp_(min=high)
 
     layers = [layer for layer in model.modules() if isinstance(layer, Dense)]
-    for layer in layers if len(tokens) >= _MEASURED_TEXTS else ():
+    for layer in layers if len(tokens) >= _CALIBRATION_TEXTS else ():
         layer.input_range.zero_()
     with model.mixed_precision():
-        model.watch(layers, widen, tokens, _MEASURED_TEXTS)
+        model.observe_inputs(layers, widen, tokens, _CALIBRATION_TEXTS)
 
 
 def smoothing_factors(input_range: Tensor) -> Tensor:
     """What each input channel is multiplied by before it is rounded."""
-    reach = input_range.abs().amax(0).clamp(min=1e-6)
-    return (reach.median() / reach).clamp(max=1) ** _SMOOTHING
+    magnitude = input_range.abs().amax(0).clamp(min=1e-6)
+    return (magnitude.median() / magnitude).clamp(max=1) ** _SMOOTHING
 
 
 def scale_and_zero_point(input_range: Tensor) -> tuple[float, int]:
-    """The scale and zero point that fit the shrunk input into a uint8."""
+    """The scale and zero point that fit the smoothed input into a uint8."""
     low, high = (float(end) for end in (input_range * smoothing_factors(input_range)).aminmax())
     scale = max(high - low, 1e-6) / 255
     return scale, round(-low / scale)
 
 
-def _just_off_the_grid(steps: Tensor) -> bool:
-    """The mean cosine is 1 for whole numbers, and within a few standard errors of 0 for arbitrary ones."""
+def _near_whole_numbers(steps: Tensor) -> bool:
+    """Whether the values are near whole numbers without being whole, like int8 weights after brief tuning.
+
+    The mean of cos(2 pi x) is 1 for whole numbers, and within a few standard errors of 0 for arbitrary ones.
+    """
     return max(0.02, 4 / steps.numel() ** 0.5) < float((2 * torch.pi * steps).cos().mean()) < 0.9999
 
 
 def _round_rows(matrix: Tensor) -> tuple[Tensor, Tensor]:
-    # Scales are held to bf16's precision, so that rounding weights that were restored changes nothing.
+    # Scales are rounded to bf16, so that quantising dequantised weights gives the same scales again.
     scales = (matrix.abs().amax(1).clamp(min=1e-12) / 127).bfloat16().float()
-    if _just_off_the_grid(matrix / scales[:, None]):
+    if _near_whole_numbers(matrix / scales[:, None]):
         # Restored weights that were tuned by less than a step would be rounded back, and the tuning lost.
         scales = (_WIDER_GRID * scales).bfloat16().float()
     return (matrix / scales[:, None]).round().clamp(-127, 127).to(torch.int8), scales
@@ -73,11 +76,11 @@ def stored_weights(model: Model, precision: str) -> dict[str, Tensor]:
     for name, layer in model.named_modules():
         key = f"{name}.weight"
         if isinstance(layer, Dense | Int8Embedding) and precision == "int8":
-            shrunk = smoothing_factors(layer.input_range) if isinstance(layer, Dense) else 1
-            stored[key], stored[key + SCALE] = _round_rows(stored[key] / shrunk)
+            smoothing = smoothing_factors(layer.input_range) if isinstance(layer, Dense) else 1
+            stored[key], stored[key + SCALE] = _round_rows(stored[key] / smoothing)
         if isinstance(layer, Dense):
             stored[key] = stored[key].T.contiguous()
-    return stored
+    return to_file_names(stored)
 
 
 def restored_weights(stored: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -97,4 +100,4 @@ def restored_weights(stored: Mapping[str, Tensor]) -> dict[str, Tensor]:
             )
         if not key.endswith(SCALE):
             weights[key] = value
-    return weights
+    return from_file_names(weights)

@@ -3,24 +3,20 @@
 Shapes: B answers, S sentences, R references, K score levels, D = 2W + 1 the encoder's vector, H the state.
 """
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from grader.inference.manifest import NetworkConfig, ReaderConfig
+from grader.networks.encoder import Encoder
+from grader.networks.model import Model
+
 _DROPOUT = 0.5
-_SHARED = 0.8
-"""About this much of a question's mean answer is in each sentence, and would drown what sets them apart."""
+_CENTRING = 0.8
+"""This share of the question's mean answer is subtracted from each sentence, since all have about as much."""
 
-_CONTENT_SCALE, _AMOUNT_SCALE = 0.3, 30
-"""How much a sentence says is one input among hundreds, and would go unheard at their scale."""
-
-
-@dataclass(frozen=True)
-class ReaderShape:
-    state: int = 128
-    layers: int = 5
+_EMBEDDING_SCALE, _LENGTH_SCALE = 0.3, 30
+"""The length feature is one input among hundreds, and is scaled up so that it has an effect."""
 
 
 class Recurrence(nn.LSTM):
@@ -28,7 +24,7 @@ class Recurrence(nn.LSTM):
 
     def __init__(self, inputs: int, size: int) -> None:
         super().__init__(inputs, size)
-        # With torch's own start, next to no signal passes through five layers.
+        # With torch's default initialisation, almost no signal passes through five layers.
         incoming, recurrent, bias, second_bias = self.parameters()
         with torch.no_grad():
             nn.init.xavier_uniform_(incoming, gain=3 if inputs == size else 1)
@@ -55,33 +51,35 @@ class Recurrence(nn.LSTM):
 class Reader(nn.Module):
     """Reads an answer's sentences in order, and estimates its share of the full credit."""
 
-    def __init__(self, width: int, shape: ReaderShape) -> None:
+    def __init__(self, hidden_size: int, config: ReaderConfig) -> None:
         super().__init__()
-        self.width = width
-        self.shape = shape
-        inputs = [2 * width + 1] + [shape.state] * (shape.layers - 1)
-        self.layers = nn.ModuleList(Recurrence(size, shape.state) for size in inputs)
+        self.hidden_size = hidden_size
+        self.config = config
+        inputs = [2 * hidden_size + 1] + [config.state_size] * (config.num_layers - 1)
+        self.layers = nn.ModuleList(Recurrence(size, config.state_size) for size in inputs)
         self.dropout = nn.Dropout(_DROPOUT)
-        self.head = nn.Sequential(nn.Linear(shape.state, shape.state), nn.ReLU(), nn.Linear(shape.state, 1))
+        self.head = nn.Sequential(
+            nn.Linear(config.state_size, config.state_size), nn.ReLU(), nn.Linear(config.state_size, 1)
+        )
 
     def credit(self, sentences: Tensor, centres: Tensor) -> Tensor:
         """The estimate after each sentence: [B, S, D] and [B, 1, D] to [B, S]."""
-        content, amount = self.dropout((sentences - _SHARED * centres)[..., :-1]), sentences[..., -1:]
-        states = torch.cat([_CONTENT_SCALE * content, _AMOUNT_SCALE * amount], dim=-1).transpose(0, 1)
+        embeddings, length = self.dropout((sentences - _CENTRING * centres)[..., :-1]), sentences[..., -1:]
+        states = torch.cat([_EMBEDDING_SCALE * embeddings, _LENGTH_SCALE * length], dim=-1).transpose(0, 1)
         for layer in self.layers:
             states = layer.states(states)  # type: ignore[operator]
         return torch.sigmoid(self.head(self.dropout(states.transpose(0, 1))))[..., 0]
 
     def forward(self, inputs: Tensor) -> Tensor:
-        """[B, 1 + S, D] to [B, D]: the sentences' joint meaning and wording, and then the credit."""
+        """[B, 1 + S, D] to [B, D]: the length-weighted mean of the sentences' embeddings, then the credit."""
         centres, sentences = inputs[:, :1], inputs[:, 1:]
-        halves = (sentences[..., :-1] * sentences[..., -1:]).sum(1).unflatten(1, (2, self.width))
-        joint = functional.layer_norm(halves, [self.width]).flatten(1)
+        halves = (sentences[..., :-1] * sentences[..., -1:]).sum(1).unflatten(1, (2, self.hidden_size))
+        joint = functional.layer_norm(halves, [self.hidden_size]).flatten(1)
         return torch.cat([joint, self.credit(sentences, centres)[:, -1:]], dim=1)
 
 
 class Regression(nn.Module):
-    """Stands where AsRRN does, with its inputs and outputs. The references only serve for matching."""
+    """Takes AsRRN's place, with the same inputs and outputs. The references only serve for matching."""
 
     def forward(
         self,
@@ -90,9 +88,20 @@ class Regression(nn.Module):
         question: Tensor,
         references: Tensor,
         membership: Tensor,
-        levels: Tensor,
+        credits: Tensor,
     ) -> tuple[Tensor, Tensor]:
-        """The logits of a normal error around the estimate. Calibration finds its spread."""
-        steps = (levels > 0).float().sum(1, keepdim=True)
-        errors = steps * (answers[:, -1:] - levels)
+        """Logits of a normal distribution around the estimate. The temperature sets its variance."""
+        steps = (credits > 0).float().sum(1, keepdim=True)
+        errors = steps * (answers[:, -1:] - credits)
         return -errors * errors, answers[:, :-1] @ references[0, :, :-1].T / (answers.shape[1] - 1)
+
+
+class SentenceModel(Model):
+    def __init__(self, encoder: Encoder, config: NetworkConfig, tokenizer_json: str) -> None:
+        super().__init__(encoder, config, tokenizer_json)
+        self.reader = Reader(encoder.config.hidden_size, config.reader or ReaderConfig())
+        self.graph = Regression()
+
+    @property
+    def pooler(self) -> nn.Module:
+        return self.reader

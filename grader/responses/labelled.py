@@ -1,7 +1,7 @@
 """Answers that people have graded, as training and calibration use them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ HELD_OUT_ONE_IN = 10
 
 @dataclass(frozen=True)
 class LabelledAnswers:
-    """One entry per answer. `labels` are places on the question's scale.
+    """One entry per answer. `labels` are indices into the question's scale.
 
     `students` is '' where unknown, and `sampled` is how `sample` came to choose the answer, if it did.
     """
@@ -62,8 +62,35 @@ class LabelledAnswers:
         rows: dict[str, list[int]] = {}
         for row, question_id in enumerate(self.question_ids):
             rows.setdefault(question_id, []).append(row)
-        return {question_id: np.array(numbers) for question_id, numbers in rows.items()}
+        return {question_id: np.array(indices) for question_id, indices in rows.items()}
+
+    def with_ids(self, new_ids: Mapping[str, str]) -> "LabelledAnswers":
+        """The answers to the questions in `new_ids`, under those ids."""
+        kept = self[np.array([question_id in new_ids for question_id in self.question_ids], bool)]
+        return replace(kept, question_ids=np.array([new_ids[key] for key in kept.question_ids], object))
 
     def hashes(self) -> list[str]:
         """A name for each answer that is the same for equal texts, and does not reveal them."""
         return [digest([q, fold_case(text)]) for q, text in zip(self.question_ids, self.texts, strict=True)]
+
+
+@dataclass(frozen=True)
+class Grades:
+    """What a model is trained on, and the validation answers, of which there may be none."""
+
+    training: LabelledAnswers
+    validation: LabelledAnswers
+
+    @property
+    def both(self) -> LabelledAnswers:
+        return self.training + self.validation
+
+    def __add__(self, other: "Grades") -> "Grades":
+        return Grades(self.training + other.training, self.validation + other.validation)
+
+    def with_ids(self, new_ids: Mapping[str, str]) -> "Grades":
+        return Grades(self.training.with_ids(new_ids), self.validation.with_ids(new_ids))
+
+
+NO_ANSWERS = LabelledAnswers.of([], [], [])
+NO_GRADES = Grades(NO_ANSWERS, NO_ANSWERS)

@@ -1,4 +1,4 @@
-"""Answers made by rule, which teach that padding and negation earn nothing."""
+"""Data augmentation: answers made by rule, which teach that padding and negation earn nothing."""
 
 import random
 
@@ -46,8 +46,8 @@ _FILLER = (
 )
 
 
-def decoys(questions: QuestionBank, graded: LabelledAnswers, rng: random.Random) -> LabelledAnswers:
-    """Padding leaves an answer its grade. It goes mostly on wrong answers, where length would mislead."""
+def augmentations(questions: QuestionBank, graded: LabelledAnswers, rng: random.Random) -> LabelledAnswers:
+    """A padded answer keeps its label, and is mostly a wrong one. A negated right one gets the lowest."""
     rows = list(zip(graded.question_ids, graded.texts, graded.labels, strict=True))
     correct = [row for row in rows if row[2] == len(questions[row[0]].scores) - 1]
     wrong = [row for row in rows if row[2] == 0]
@@ -56,19 +56,20 @@ def decoys(questions: QuestionBank, graded: LabelledAnswers, rng: random.Random)
         return rng.choices(among or rows, k=round(share * len(rows)))
 
     made = [
-        (key, padded(text, _FILLER, rng), level)
-        for key, text, level in some(wrong, 0.75 * _PADDED) + some(rows, 0.25 * _PADDED)
+        (key, padded(text, _FILLER, rng), label)
+        for key, text, label in some(wrong, 0.75 * _PADDED) + some(rows, 0.25 * _PADDED)
     ]
-    for key, text, level in some(correct, _NEGATED):
+    for key, text, label in some(correct, _NEGATED):
         opposite = negated(text)
-        made.append((key, opposite, level if opposite == text else 0))
+        made.append((key, opposite, label if opposite == text else 0))
     return LabelledAnswers.of(*zip(*made, strict=True)) if made else graded[:0]
 
 
 def off_topic_is_lowest(questions: QuestionBank, graded: LabelledAnswers) -> bool:
     """Whether the lowest score is the one for an irrelevant answer. Some scales keep it for contradictions.
 
-    It is, unless the answers that share the fewest words with their question fail to double its odds.
+    True if the odds of the lowest score are at least doubled among the 5% of answers that share the fewest
+    words with their question, or if there are too few answers to tell.
     """
     relevance = np.zeros(len(graded))
     for key, rows in graded.by_question().items():

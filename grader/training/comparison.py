@@ -1,18 +1,16 @@
 """Whether a newly trained model is better than the one that it replaces."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from scipy.stats import binomtest
 
 from grader.arrays import Flags
-from grader.errors import GraderError
-from grader.inference.bundle import starter_path
-from grader.inference.manifest import MANIFEST
+from grader.inference.bundle import Bundle
+from grader.inference.network import Network
+from grader.inference.prediction import Predictor
 from grader.questions.bank import QuestionBank
 from grader.responses.labelled import LabelledAnswers
-from grader.scoring.scorer import Scorer
 
 _SIGNIFICANCE = 0.1
 
@@ -30,17 +28,18 @@ class Comparison:
 
 
 def compare(
-    output: Path, questions: QuestionBank, held_out: LabelledAnswers, right: Flags
+    name: str,
+    earlier: Bundle,
+    network: Network,
+    questions: QuestionBank,
+    held_out: LabelledAnswers,
+    right: Flags,
 ) -> Comparison | None:
-    """Compare with the model now in `output`, else the starter. None where no fair comparison can be made."""
-    replaces = (output / MANIFEST).exists()
-    try:
-        predictor = Scorer(output if replaces else starter_path(), questions, device="cpu").predictor
-    except GraderError:  # A damaged model is a good reason to train a new one.
-        return None
+    """Compare with `earlier`, whose graphs are `network`. None where no fair comparison can be made."""
+    predictor = Predictor(network, questions, earlier.heads_for(questions))
     fair = np.zeros(len(held_out), bool)
     for key, rows in held_out.by_question().items():
-        if predictor.questions[predictor.question_indices[key]].references:
+        if key in predictor.heads or (questions[key].references and earlier.grades_new_questions):
             fair[rows] = ~predictor.seen(key, list(held_out.texts[rows]))
     if not fair.any():
         return None
@@ -48,7 +47,7 @@ def compare(
     gained, lost = int((now & ~before).sum()), int((before & ~now).sum())
     clear = gained != lost and binomtest(gained, gained + lost).pvalue <= _SIGNIFICANCE
     return Comparison(
-        earlier="the model that it replaces" if replaces else "the starter",
+        earlier=name,
         answers=int(fair.sum()),
         earlier_accuracy=float(before.mean()),
         accuracy=float(now.mean()),

@@ -15,26 +15,26 @@ from grader.inference.tokens import Tokens
 from grader.networks.model import Model
 from grader.questions.bank import QuestionBank
 from grader.responses.labelled import LabelledAnswers
-from grader.training.augmentation import decoys, off_topic_is_lowest
+from grader.training.augmentation import augmentations, off_topic_is_lowest
 from grader.training.losses import CONTRASTIVE_WEIGHT, cross_entropy, objective
 
 _SORTED_BATCHES = 64
 _FEWEST_STEPS_BETWEEN_REFRESHES = 40
 _LINEAR_SCALE = 0.25
-_STRANGERS_WEIGHT = 0.2
+_NEGATIVES_WEIGHT = 0.2
 
 
-class Batch(NamedTuple):
+class TrainingBatch(NamedTuple):
     tokens: Tokens
-    numbers: Ints
-    """Each answer's question, by its place among those that have graded answers."""
-    levels: Ints
+    question_indices: Ints
+    """Each answer's question, as an index among those that have graded answers."""
+    labels: Ints
 
 
 class FineTuning:
     """The task of `loop.fit` for questions with graded answers. Each also gets a linear term of its own.
 
-    A `wary` one also learns from decoys, and that an answer to another question earns nothing.
+    `augment` adds augmented answers, and cross-question negatives: credited answers under another question.
     """
 
     def __init__(
@@ -45,7 +45,7 @@ class FineTuning:
         seed: int,
         *,
         batch: int,
-        wary: bool,
+        augment: bool,
         contrastive_weight: float = CONTRASTIVE_WEIGHT,
     ) -> None:
         self.model = model
@@ -53,73 +53,80 @@ class FineTuning:
         self.bank = questions
         self.training = training
         self.batch = batch
-        self.wary = wary
-        self.strangers = wary and off_topic_is_lowest(questions, training)
+        self.augment = augment
+        self.cross_question_negatives = augment and off_topic_is_lowest(questions, training)
         self.contrastive_weight = contrastive_weight
-        self.places = {key: number for number, key in enumerate(training.by_question())}
-        self.questions = [questions[question_id] for question_id in self.places]
+        self.indices = {key: index for index, key in enumerate(training.by_question())}
+        self.questions = [questions[question_id] for question_id in self.indices]
         shape = (
-            len(self.places),
+            len(self.indices),
             max(len(q.scores) for q in self.questions),
-            2 * model.encoder.shape.width + 2,
+            model.encoder.config.vector_size + 1,
         )
         self.linear = nn.Parameter(torch.zeros(shape, device=model.device))
         # The questions' texts are encoded without gradients, and seldom enough to cost little.
         texts = sum(2 + len(question.references) for question in self.questions)
         self.steps_between_refreshes = max(_FEWEST_STEPS_BETWEEN_REFRESHES, 2 * texts // batch)
         self.steps = 0
-        self.held: list[list[Tensor]] = []
+        self.question_tensors: list[list[Tensor]] = []
 
     def parameters(self) -> list[nn.Parameter]:
         return [self.linear]
 
-    def epoch(self) -> list[Batch]:
+    def epoch(self) -> list[TrainingBatch]:
         """Batches of similar length, in random order."""
         graded = self.training
-        if self.wary:
-            graded += decoys(self.bank, graded, random.Random(self.random.random()))
+        if self.augment:
+            graded += augmentations(self.bank, graded, random.Random(self.random.random()))
         tokens = self.model.tokenizer.tokenise(list(graded.texts))
-        numbers = np.array([self.places[question_id] for question_id in graded.question_ids])
+        question_indices = np.array([self.indices[question_id] for question_id in graded.question_ids])
         order = self.random.permutation(len(tokens))
         sorted_together = np.arange(len(order)) // (_SORTED_BATCHES * self.batch)
         order = order[np.lexsort((tokens.lengths[order], sorted_together))]
         starts = self.random.permutation(np.arange(0, len(order), self.batch))
         parts = (order[start : start + self.batch] for start in starts)
-        return [Batch(tokens.take(rows), numbers[rows], graded.labels[rows]) for rows in parts]
+        return [
+            TrainingBatch(tokens.take(rows), question_indices[rows], graded.labels[rows]) for rows in parts
+        ]
 
-    def loss(self, batch: Batch, *, warm: bool) -> Tensor:
+    def loss(self, batch: TrainingBatch, *, warmed_up: bool) -> Tensor:
         model = self.model
         if self.steps % self.steps_between_refreshes == 0:
             with model.eval().mixed_precision():
-                self.held = [
+                self.question_tensors = [
                     model.to_device(nodes) for nodes in question_nodes(self.questions, model.encode_texts)
                 ]
             model.train()
         self.steps += 1
         with model.mixed_precision():
             answers = model.vectors(batch.tokens, padding=0.35)
-        truth = model.tensor(batch.levels)
+        labels = model.tensor(batch.labels)
         loss = objective(
-            *self._graded(answers, batch.numbers), truth, warm=warm, weight=self.contrastive_weight
+            *self._forward(answers, batch.question_indices),
+            labels,
+            warmed_up=warmed_up,
+            weight=self.contrastive_weight,
         )
-        credited = np.flatnonzero(batch.levels)
-        if self.strangers and (count := len(self.questions)) > 1 and len(credited):
+        credited = np.flatnonzero(batch.labels)
+        if self.cross_question_negatives and (count := len(self.questions)) > 1 and len(credited):
             # The vectors are at hand, so grading them under another question costs little.
-            others = (batch.numbers[credited] + self.random.integers(1, count, len(credited))) % count
-            logits, _, _, levels = self._graded(answers.index_select(0, model.tensor(credited)), others)
-            loss = loss + _STRANGERS_WEIGHT * cross_entropy(logits, levels, 0 * truth[: len(others)])
+            others = (
+                batch.question_indices[credited] + self.random.integers(1, count, len(credited))
+            ) % count
+            logits, _, _, credits = self._forward(answers.index_select(0, model.tensor(credited)), others)
+            loss = loss + _NEGATIVES_WEIGHT * cross_entropy(logits, credits, 0 * labels[: len(others)])
         return loss
 
-    def _graded(self, answers: Tensor, numbers: Ints) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Logits, similarity, membership and levels, for answers to the questions with these numbers."""
-        parts = zip(*(self.held[number] for number in numbers), strict=True)
-        context, question, references, membership, levels = map(_stack_padded, parts)
-        logits, similarity = self.model.graph(answers, context, question, references, membership, levels)
+    def _forward(self, answers: Tensor, question_indices: Ints) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Logits, similarity, membership and credits, for answers to these questions."""
+        parts = zip(*(self.question_tensors[index] for index in question_indices), strict=True)
+        context, question, references, membership, credits = map(_stack_padded, parts)
+        logits, similarity = self.model.graph(answers, context, question, references, membership, credits)
         # Not plain indexing, whose gradient is summed in whatever order the threads finish.
-        own = self.linear.index_select(0, self.model.tensor(numbers))
+        own = self.linear.index_select(0, self.model.tensor(question_indices))
         own = _LINEAR_SCALE * own[:, : logits.shape[1]]
         logits = logits + (own[..., :-1] @ answers[..., None])[..., 0] + own[..., -1]
-        return logits, similarity, membership, levels
+        return logits, similarity, membership, credits
 
     def heads(self) -> Mapping[str, QuestionHead]:
         linear = _LINEAR_SCALE * self.linear.detach().cpu().numpy()

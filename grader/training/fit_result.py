@@ -1,4 +1,4 @@
-"""What a way of training hands over: what it learnt, and the answers that can vouch for it."""
+"""What a method of training returns: the heads, and the answers that may serve as evidence for them."""
 
 from dataclasses import dataclass
 
@@ -7,48 +7,51 @@ import numpy as np
 from grader.arrays import Flags, Floats
 from grader.inference.heads import QuestionHead
 from grader.questions.bank import QuestionBank
-from grader.responses.labelled import RANDOM, VARIED, LabelledAnswers
+from grader.responses.labelled import RANDOM, VARIED, Grades, LabelledAnswers
 from grader.training.references import were_picked
 
 
 @dataclass(frozen=True)
 class FitResult:
-    """See `Checkpoint`."""
+    """See `TrainingState`."""
 
     heads: dict[str, QuestionHead]
     held_out: LabelledAnswers
-    corrections: Floats
+    out_of_fold_logits: Floats
 
 
-def validated(
-    learnt: dict[str, QuestionHead], questions: QuestionBank, validation: LabelledAnswers
-) -> FitResult:
-    fair = validation[~were_picked(questions, validation)]
-    return FitResult(learnt, fair, np.zeros((len(fair), max(len(q.scores) for q in questions.values()))))
+def validated(heads: dict[str, QuestionHead], questions: QuestionBank, grades: Grades) -> FitResult:
+    """The evidence is the validation answers."""
+    held_out = grades.validation[~were_picked(questions, grades.validation)]
+    return FitResult(heads, held_out, np.full((len(held_out), 1), np.nan))
 
 
 def cross_fitted(
-    learnt: dict[str, QuestionHead],
+    heads: dict[str, QuestionHead],
     questions: QuestionBank,
-    training: LabelledAnswers,
-    validation: LabelledAnswers,
-    unseen: Floats,
-    final: Floats,
+    grades: Grades,
+    out_of_fold: Floats,
     seed: int,
+    excluded: Flags | None = None,
 ) -> FitResult:
-    """The training answers' logits are `unseen` from the folds without them, and `final` from the model."""
-    corrections = np.pad(_difference(unseen, final), ((0, len(validation)), (0, 0)))
-    right = unseen.argmax(1) == training.labels
-    fair = np.append(fair_share(training, right, np.random.default_rng(seed)), np.ones(len(validation), bool))
-    fair &= ~were_picked(questions, training + validation)
-    return FitResult(learnt, (training + validation)[fair], corrections[fair])
+    """The evidence is the training answers by their `out_of_fold` logits, and any validation answers."""
+    extra = (0, len(grades.validation))
+    right = out_of_fold.argmax(1) == grades.training.labels
+    fair = np.pad(
+        fair_share(grades.training, right, np.random.default_rng(seed)), extra, constant_values=True
+    )
+    fair &= ~were_picked(questions, grades.both)
+    if excluded is not None:
+        fair &= ~excluded
+    logits = np.pad(out_of_fold, (extra, (0, 0)), constant_values=np.nan)
+    return FitResult(heads, grades.both[fair], logits[fair])
 
 
 def fair_share(graded: LabelledAnswers, right: Flags, random: np.random.Generator) -> Flags:
     """Which answers may serve as evidence, given which of them were scored right.
 
     The answers that `sample` picked for their variety may be easier than a class's answers are. Where the
-    model did better on them than on the random ones, successes are set aside until it did not.
+    model did better on them than on the random ones, successes are dropped until the accuracies are equal.
     """
     varied, by_chance = graded.sampled == VARIED, graded.sampled == RANDOM
     fair = np.ones(len(graded), bool)
@@ -57,8 +60,3 @@ def fair_share(graded: LabelledAnswers, right: Flags, random: np.random.Generato
         allowed = int(odds * (varied & ~right).sum())
         fair[random.permutation(np.flatnonzero(varied & right))[allowed:]] = False
     return fair
-
-
-def _difference(logits: Floats, others: Floats) -> Floats:
-    """`logits - others`, with zeros past the end of a short scale."""
-    return np.subtract(logits, others, out=np.zeros_like(logits), where=np.isfinite(logits))

@@ -1,60 +1,40 @@
-"""`train`: from graded answers to a calibrated bundle, with its checkpoint inside."""
+"""`train`: from graded answers to a calibrated bundle, with its checkpoint inside.
+
+Fitting heads needs only the base install, so torch is imported where the network is tuned or exported.
+"""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
-import numpy as np
-import torch
-
-from grader.errors import GraderError
-from grader.export.bundling import check_precision, write_bundle
-from grader.inference.bundle import Bundle, open_bundle
-from grader.inference.calibration import Calibration
-from grader.inference.manifest import CHECKPOINT_FOLDER, replacing
-from grader.inference.prediction import Predictor
-from grader.inference.tokens import Tokens
+from grader.arrays import Floats
+from grader.errors import GraderError, needs_extra
+from grader.export.calibrating import calibrate, held_out_logits
+from grader.export.sealing import ExportedNetwork, seal_bundle, write_bundle
+from grader.inference import runtime
+from grader.inference.bundle import Bundle, open_bundle, starter_path
+from grader.inference.manifest import CHECKPOINT_FOLDER
+from grader.inference.model_folder import replacing
+from grader.inference.network import Network
 from grader.inference.word_order import WordOrder
-from grader.networks.checkpoint import Checkpoint, save_checkpoint
-from grader.networks.model import Model, SentenceModel
-from grader.questions.bank import QuestionBank
-from grader.questions.question_file import read_questions
+from grader.networks.training_state import SavedNetwork, TrainingState, save_state
 from grader.responses.columns import DEFAULTS, ReadOptions
-from grader.responses.labelled import LabelledAnswers
-from grader.responses.sources import Source, name_of, read_labelled
-from grader.scoring.legibility import fragmentation_limit, token_kinds
-from grader.training import methods
+from grader.responses.sources import Source
+from grader.scoring.legibility import fragmentation_limit
+from grader.training.accumulation import Base, Kept, carry_over, earlier_model
 from grader.training.comparison import Comparison, compare
-from grader.training.folds import held_out_part
-from grader.training.loop import Progress
-from grader.training.presets import find_preset
-from grader.training.regression import regress
-from grader.training.starting_point import starting_point
-from grader.training.word_order import calibrated, fit_tables
-
-METHODS = {
-    "heads": "a head for each question, cross-fitted",
-    "brief": "briefly fine-tuned, cross-fitted",
-    "full": "fine-tuned",
-}
-ARCHITECTURES = ("asrrn", "sentence-lstm")
-
-FULL_FROM = 1000
-"""With fewer grades than this, too few can be spared for validation."""
-
-BRIEF_FROM = 25
-"""With fewer grades for each question than this, tuning the network gains nothing."""
-
-_FEWEST_GRADES = 10
-_UNTESTED = Calibration(temperature=2, evidence={})
-"""Fine-tuning leaves no evidence on new questions, and makes the graph overconfident on them.
-After fine-tuning on istudio, the best temperature for the starter's held-out questions is 1.7."""
+from grader.training.course import Course, QuestionSource, read_course
+from grader.training.cross_fitting import CachedNetwork, cross_fit
+from grader.training.fit_result import cross_fitted
+from grader.training.options import Options, StageProgress, best_method, find_architecture
+from grader.training.state import credited_tokens, describe, training_state
 
 
 @dataclass(frozen=True)
 class Training:
-    """What `train` made. `accuracy` is that of the exported model on answers that it had not learnt from."""
+    """What `train` made. `accuracy` is on the `held_out` answers, by models that had not learnt from them."""
 
     bundle: Bundle
     held_out: int
@@ -62,11 +42,28 @@ class Training:
     left_out: Counter[str]
     untrained_questions: list[str]
     comparison: Comparison | None
+    method: str
+    kept_questions: list[str]
+    """Those of the earlier model in the output folder that these grades did not cover."""
+    edited_questions: list[str]
+    """Those of the earlier model that an edited question with the same answers replaced."""
+    better_method: str | None
+    """The one that would gain more from this many grades, where `auto` had to fit heads."""
+
+
+@dataclass(frozen=True)
+class _Trained:
+    """A new model, in memory."""
+
+    state: TrainingState
+    network: SavedNetwork
+    bundle: Bundle
+    held_out_logits: Floats
 
 
 def train(
     graded: Source | Sequence[Source],
-    questions: Path | str | QuestionBank,
+    questions: QuestionSource | Sequence[QuestionSource],
     output: Path | str,
     *,
     validation: Source | None = None,
@@ -81,159 +78,137 @@ def train(
     precision: str = "int8",
     device: str = "auto",
     columns: ReadOptions = DEFAULTS,
-    progress: Progress = lambda stage, share: None,
+    progress: StageProgress = lambda stage, share: None,
 ) -> Training:
     """Train from the starter, or from the pretrained `encoder`, and write the bundle to `output`.
 
-    `method` is one of METHODS. `auto` is `full` with 1,000 grades or more, or when `encoder`, `epochs` or
-    `steps` is given, else `brief` with 25 or more for each question, else `heads`. The sentence-LSTM has
-    one way to train, which `folds` cross-validates.
+    `graded` may include a `grades.sqlite`. A model that is already in `output` keeps its other questions.
+    `method` is `heads`, `brief` or `full`. `auto` is `full` with 1,000 grades or more, or when `encoder`,
+    `epochs` or `steps` is given, else `brief` with 25 or more for each question, else `heads`. It is also
+    `heads` without the `train` extra, and where questions are added to a model.
     """
     output = Path(output)
-    check_precision(precision)
-    settings = find_preset(preset, own_encoder=bool(encoder))
-    place = _torch_device(device)
-    bank = questions if isinstance(questions, Mapping) else read_questions(Path(questions))
-    sources = list(graded) if isinstance(graded, list | tuple) else [graded]
-    training, left_out = read_labelled(sources, bank, columns)
-    _require(len(training), f"{', '.join(map(name_of, sources))} has {len(training)} graded answers")
-    by_sentence = _is_by_sentence(architecture, method, steps, folds)
-    method = "full" if by_sentence else _method(method, training, customised=bool(encoder or epochs or steps))
-    everything, held_out = training, training[:0]
-    if validation is not None:
-        held_out = _unseen(validation, training, bank, columns, left_out)
-    elif method == "full" and not folds:
-        spared = held_out_part(training)
-        training, held_out = training[~spared], training[spared]
+    options = Options(
+        seed=seed,
+        preset=preset,
+        architecture=find_architecture(architecture),
+        folds=folds,
+        encoder=encoder,
+        method=method,
+        epochs=epochs,
+        steps=steps,
+        precision=precision,
+        device=device,
+    )
+    course = read_course(
+        graded if isinstance(graded, list | tuple) else [graded],
+        questions if isinstance(questions, Sequence) and not isinstance(questions, str) else [questions],
+        validation,
+        columns,
+    )
+    with replacing(output) as draft:
+        earlier, starter = earlier_model(output), open_bundle(starter_path())
+        course, kept, edited = carry_over(earlier, course) if earlier else (course, None, [])
+        adding = (
+            kept if kept and kept.network_can_stay and options.required_method in (None, "heads") else None
+        )
+        if kept and not adding:
+            _check_same_encoder(kept.base.bundle, starter, options)
+            course = kept.with_their_grades(course)
+        wanted = options.required_method or best_method(course.grades.training)
+        # Training the whole course again must not turn a tuned model into a weaker one unasked.
+        may_fit_heads = not (can_tune() or kept or options.required_method)
+        method = "heads" if adding or may_fit_heads else wanted
 
-    with replacing(output) as folder:
-        torch.manual_seed(seed)
-        progress("Loading the encoder", 0)
-        start = starting_point(encoder, steps, by_sentence=by_sentence)
-        model, starter = start.model.to(place), start.starter
-        if isinstance(model, SentenceModel):
-            fitted = regress(
-                model, bank, training, held_out, fold_count=folds, epochs=epochs, seed=seed, progress=progress
-            )
-        elif method == "full":
-            fitted = methods.fine_tune(
-                model, bank, training, held_out, preset=settings, epochs=epochs, seed=seed, progress=progress
-            )
+        rival, rival_network = earlier or starter, None
+        if method == "heads":
+            base = adding.base if adding else Base.of(starter)
+            network = CachedNetwork(runtime.start(base.bundle, "cuda" if device == "cuda" else "cpu")[0])
+            trained = _fit_heads(course, base, network, adding, options, progress)
+            rival_network = network if base.bundle is rival else None
         else:
-            fitted = methods.cross_fit(
-                model, bank, training, held_out, tune=method == "brief", seed=seed, progress=progress
-            )
-        limit = fragmentation_limit(
-            model.tokenizer.tokenise(list(training.texts)), token_kinds(model.tokenizer)
+            trained = _tune(course, method, options, progress)
+
+        held_out = trained.state.held_out
+        right = trained.held_out_logits.argmax(1) == held_out.labels
+        comparison = compare(
+            "the model that it replaces" if earlier else "the starter",
+            rival,
+            rival_network or runtime.Graphs.of(rival, "cpu"),
+            course.questions,
+            held_out,
+            right,
         )
-        learnt = dict(fitted.heads)
-        for key, rows in everything.by_question().items():
-            if (name := bank[key].fingerprint) in learnt:
-                learnt[name] = learnt[name].remembering(everything.texts[rows], everything.labels[rows])
-        checkpoint = Checkpoint(
-            model=model.cpu(),
-            questions={q.id: q for q in Predictor(model, bank, fitted.heads).questions},
-            heads=learnt,
-            held_out=fitted.held_out,
-            corrections=fitted.corrections,
-            trial_questions={},
-            new_questions=starter.new if starter and method == "heads" else _UNTESTED,
-            fragmentation_limit=limit,
-            word_order=_word_order(model, starter, training, held_out, seed, tune=method == "full"),
-            origin=start.origin
-            | {
-                "method": "regression over a fixed encoder" if by_sentence else METHODS[method],
-                "answers": len(training),
-                "questions": len(fitted.heads),
-                "seed": seed,
-            },
-        )
-        save_checkpoint(checkpoint, folder / CHECKPOINT_FOLDER)
-        progress("Exporting and verifying", 0)
-        right = write_bundle(checkpoint, folder, precision).argmax(1) == fitted.held_out.labels
-        comparison = compare(output, bank, fitted.held_out, right)
-    untrained = [q.id for q in bank.values() if q.fingerprint not in fitted.heads]
-    return Training(open_bundle(output), len(right), float(right.mean()), +left_out, untrained, comparison)
+        write_bundle(trained.bundle, draft, replaces=output)
+        # Last, so that a run which is killed before the very end leaves no student's answer on disk.
+        save_state(trained.state, trained.network, draft / CHECKPOINT_FOLDER)
+    return Training(
+        bundle=open_bundle(output),
+        held_out=len(right),
+        accuracy=float(right.mean()),
+        left_out=course.left_out,
+        untrained_questions=[
+            q.id for q in course.questions.values() if q.fingerprint not in trained.state.heads
+        ],
+        comparison=comparison,
+        method=method,
+        kept_questions=kept.ids if kept else [],
+        edited_questions=edited,
+        better_method=None if method == wanted else wanted,
+    )
 
 
-def _word_order(
-    model: Model,
-    starter: Bundle | None,
-    training: LabelledAnswers,
-    held_out: LabelledAnswers,
-    seed: int,
-    *,
-    tune: bool,
-) -> WordOrder:
-    """The check that suits this course's writing. It only ever stops an answer that would earn credit."""
-
-    def credited(graded: LabelledAnswers) -> Tokens:
-        return model.tokenizer.tokenise(list(graded.texts[graded.labels > 0]))
-
-    if starter and not tune:
-        return calibrated(starter.word_order.tables, credited(training + held_out), starter.word_order.limit)
-    if not len(held_out):
-        spared = held_out_part(training)
-        training, held_out = training[~spared], training[spared]
-    start = starter.word_order.tables if starter else None
-    tables = fit_tables(model.encoder.words.weight, model.tokenizer, list(training.texts), seed, start)
-    return calibrated(tables, credited(held_out))
+def can_tune() -> bool:
+    """Whether the `train` extra is installed."""
+    try:
+        return all(map(find_spec, ("torch", "onnx", "onnxscript")))
+    except ImportError:  # An import hook may refuse a package this way.
+        return False
 
 
-def _is_by_sentence(architecture: str, method: str, steps: int | None, folds: int | None) -> bool:
-    if architecture not in ARCHITECTURES:
+def _check_same_encoder(earlier: Bundle, starter: Bundle, options: Options) -> None:
+    encoder = earlier.manifest.origin.encoder
+    if encoder != starter.manifest.origin.encoder and not options.encoder:
         raise GraderError(
-            f"There is no architecture '{architecture}'. Choose one of: {', '.join(ARCHITECTURES)}."
+            f"{earlier.name} has to be trained again with all its questions, and it was trained from the "
+            f"encoder '{encoder}'. Name the encoder with --encoder, or give -o a new folder."
         )
-    by_sentence = architecture == "sentence-lstm"
-    if by_sentence and (method != "auto" or steps):
-        raise GraderError("--method and --steps do not apply to the sentence-LSTM. Leave them out.")
-    if folds is not None and not (by_sentence and folds >= 2):
-        raise GraderError("--folds takes 2 or more, and applies to --architecture sentence-lstm alone.")
-    return by_sentence
 
 
-def _method(method: str, training: LabelledAnswers, *, customised: bool) -> str:
-    if method not in ("auto", *METHODS):
-        raise GraderError(f"There is no method '{method}'. Choose auto or one of: {', '.join(METHODS)}.")
-    if customised and method not in ("auto", "full"):
-        raise GraderError("--encoder, --epochs and --steps apply to full fine-tuning. Leave out --method.")
-    if method != "auto":
-        return method
-    if customised or len(training) >= FULL_FROM:
-        return "full"
-    return "brief" if len(training) >= BRIEF_FROM * len(training.by_question()) else "heads"
-
-
-def _require(count: int, fact: str) -> None:
-    if count < _FEWEST_GRADES:
-        raise GraderError(f"{fact}, and training needs at least {_FEWEST_GRADES}. Grade some more.")
-
-
-def _unseen(
-    validation: Source,
-    training: LabelledAnswers,
-    bank: QuestionBank,
-    columns: ReadOptions,
-    left_out: Counter[str],
-) -> LabelledAnswers:
-    """The validation answers that are not also training answers, which would vouch for themselves."""
-    graded, unused = read_labelled([validation], bank, columns)
-    seen = set(training.hashes())
-    unseen = graded[np.array([key not in seen for key in graded.hashes()])]
-    left_out.update(
-        unused + Counter({"of the validation file that are also trained on": len(graded) - len(unseen)})
+def _fit_heads(
+    course: Course, base: Base, network: Network, kept: Kept | None, options: Options, progress: StageProgress
+) -> _Trained:
+    """The base's graphs are reused. Its checks may only get more lenient, so no kept question loses by it."""
+    grades, bundle, seed = course.grades, base.bundle, options.seed
+    heads, out_of_fold = cross_fit(network, course.questions, grades.training, seed=seed, progress=progress)
+    limit = fragmentation_limit(bundle.tokenizer.tokenise(list(grades.training.texts)), bundle.token_kinds)
+    credited = credited_tokens(bundle.tokenizer, grades.both)
+    state = training_state(
+        course,
+        cross_fitted(heads, course.questions, grades, out_of_fold, seed, kept.not_evidence if kept else None),
+        describe(bundle.manifest.origin, "heads", grades.training, seed),
+        new_questions=bundle.new,
+        fragmentation_limit=max(limit, bundle.fragmentation_limit),
+        word_order=WordOrder.calibrated(bundle.word_order.tables, credited, bundle.word_order.limit),
     )
-    _require(
-        len(unseen), f"{name_of(validation)} has {len(unseen)} graded answers that are not also trained on"
-    )
-    return unseen
+    state = kept.added_to(state) if kept else state
+    if options.precision == "fp32" and bundle.manifest.precision["cpu"] != "fp32":
+        with needs_extra("train"):
+            from grader.export.bundling import make_bundle
+            from grader.networks.checkpoint import Checkpoint, load_model
+
+            checkpoint = Checkpoint(**vars(state), model=load_model(base.network))
+            return _Trained(state, base.network, *make_bundle(checkpoint, options.precision))
+    logits = held_out_logits(state, network)
+    sealed = seal_bundle(state, ExportedNetwork.of(bundle), calibrate(state, logits), logits)
+    return _Trained(state, base.network, sealed, logits)
 
 
-def _torch_device(device: str) -> torch.device:
-    if device == "cuda" and not torch.cuda.is_available():
-        lacking = (
-            "no GPU with a working driver was found" if torch.version.cuda else "this torch is a CPU build"
-        )
-        raise GraderError(f"Cannot use --device cuda: {lacking}. Use --device cpu to train without a GPU.")
-    return torch.device("cuda" if device != "cpu" and torch.cuda.is_available() else "cpu")
+def _tune(course: Course, method: str, options: Options, progress: StageProgress) -> _Trained:
+    with needs_extra("train"):
+        from grader.export.bundling import make_bundle
+        from grader.training.tuning import tune
+
+        checkpoint = tune(course, method, options, progress)
+        progress("Exporting and verifying", 0)
+        return _Trained(checkpoint, checkpoint.saved_network(), *make_bundle(checkpoint, options.precision))

@@ -6,13 +6,12 @@ from typing import Protocol, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.optim.swa_utils import AveragedModel
 
 from grader.networks.model import Model
+from grader.training.options import StageProgress
 
-Batch = TypeVar("Batch")
-
-Progress = Callable[[str, float], None]
-"""Told what is being done, and the share of it that is finished."""
+BatchT = TypeVar("BatchT")
 
 _WARM_UP = 0.06
 _PATIENCE = 2
@@ -25,23 +24,23 @@ class Schedule:
     graph_rate: float = 1e-3
 
 
-class Task(Protocol[Batch]):
+class Task(Protocol[BatchT]):
     """What to learn from."""
 
     def parameters(self) -> list[nn.Parameter]:
         """Any weights that are learnt beside the model's."""
 
-    def epoch(self) -> Sequence[Batch]:
+    def epoch(self) -> Sequence[BatchT]:
         """One pass over the data. Every pass has the same number of batches."""
 
-    def loss(self, batch: Batch, *, warm: bool) -> Tensor: ...
+    def loss(self, batch: BatchT, *, warmed_up: bool) -> Tensor: ...
 
 
 def fit(
     model: Model,
-    task: Task[Batch],
+    task: Task[BatchT],
     schedule: Schedule,
-    progress: Progress,
+    progress: StageProgress,
     validate: Callable[[], float] | None = None,
 ) -> None:
     """Train, and leave the model with the weights of the epoch that `validate` finds best, else the last."""
@@ -58,36 +57,40 @@ def fit(
     warm_up = max(1, round(_WARM_UP * total))
     rates = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda s: min((s + 1) / warm_up, 1 - s / total))
 
-    average, best = _copy(weights), _copy(weights)
+    trained = nn.ParameterList(weights)
+    average, best = AveragedModel(trained, avg_fn=_running_average), _copy(weights)
     losses: list[float] = []
     step = 0
     for epoch in range(schedule.epochs):
         model.train()
         for batch in batches:
-            task.loss(batch, warm=step >= warm_up).backward()
+            task.loss(batch, warmed_up=step >= warm_up).backward()
             nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
             optimiser.step()
             optimiser.zero_grad()
             rates.step()
             step += 1
-            with torch.no_grad():
-                # The average spans about the last third of the steps so far.
-                torch._foreach_lerp_(average, list(weights), 4 / (step + 3))
+            average.update_parameters(trained)
             progress("Training", step / total)
 
         latest = _copy(weights)
-        _assign(weights, average)
+        _assign(weights, list(average.parameters()))
         model.eval()
         losses.append(validate() if validate else -epoch)
         if validate:
             progress(f"Epoch {epoch + 1}: validation loss {losses[-1]:.4f}", 1)
         if losses[-1] == min(losses):
-            best = _copy(average)
+            best = _copy(weights)
         if epoch - losses.index(min(losses)) >= _PATIENCE:
             break
         _assign(weights, latest)
         batches = task.epoch()
     _assign(weights, best)
+
+
+def _running_average(average: Tensor, weight: Tensor, count: Tensor | int) -> Tensor:
+    """Polynomial-decay averaging, which spans about the last third of the steps so far."""
+    return average.lerp_(weight, 4 / (int(count) + 4))
 
 
 def _copy(weights: Sequence[Tensor]) -> list[Tensor]:

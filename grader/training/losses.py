@@ -10,40 +10,40 @@ CONTRASTIVE_WEIGHT = 0.1
 CONTRASTIVE_TEMPERATURE = 0.1
 
 
-def contrastive_loss(similarity: Tensor, membership: Tensor, levels: Tensor, truth: Tensor) -> Tensor:
+def contrastive_loss(similarity: Tensor, membership: Tensor, credits: Tensor, labels: Tensor) -> Tensor:
     """Softmax cross-entropy over one similarity per level, as in the authors' code.
 
     There is one way to be right, so the top level counts by the mean over its references. There are
     several ways to fall short, so each other level counts by its nearest. An answer whose own level has no
-    reference adds nothing. Shapes: similarity [B, R], membership [B, R, K], levels [B, K], truth [B].
+    reference adds nothing. Shapes: similarity [B, R], membership [B, R, K], credits [B, K], labels [B].
     """
     counts = membership.sum(1)
     mean = (similarity[..., None] * membership).sum(1) / counts.clamp(min=1)
     nearest = (similarity[..., None] - 2 * (1 - membership)).amax(1)
-    logits = torch.where(levels == 1, mean, nearest) / CONTRASTIVE_TEMPERATURE
-    losses = functional.cross_entropy(logits.masked_fill(counts == 0, ABSENT), truth, reduction="none")
-    return (losses * (counts.gather(1, truth[:, None])[:, 0] > 0)).mean()
+    logits = torch.where(credits == 1, mean, nearest) / CONTRASTIVE_TEMPERATURE
+    losses = functional.cross_entropy(logits.masked_fill(counts == 0, ABSENT), labels, reduction="none")
+    return (losses * (counts.gather(1, labels[:, None])[:, 0] > 0)).mean()
 
 
-def cross_entropy(logits: Tensor, levels: Tensor, truth: Tensor) -> Tensor:
+def cross_entropy(logits: Tensor, credits: Tensor, labels: Tensor) -> Tensor:
     """Over each answer's own scale. The levels that pad a short one are 0."""
-    padding = (levels == 0) & (torch.arange(levels.shape[1], device=levels.device) > 0)
-    return functional.cross_entropy(logits.masked_fill(padding, ABSENT), truth)
+    padding = (credits == 0) & (torch.arange(credits.shape[1], device=credits.device) > 0)
+    return functional.cross_entropy(logits.masked_fill(padding, ABSENT), labels)
 
 
 def objective(
     logits: Tensor,
     similarity: Tensor,
     membership: Tensor,
-    levels: Tensor,
-    truth: Tensor,
+    credits: Tensor,
+    labels: Tensor,
     *,
-    warm: bool,
+    warmed_up: bool,
     weight: float = CONTRASTIVE_WEIGHT,
 ) -> Tensor:
-    """(1 - lambda) CE + lambda CL, with CL left out until `warm`."""
-    loss = cross_entropy(logits, levels, truth)
-    if not warm:
+    """(1 - lambda) CE + lambda CL, with CL left out until `warmed_up`."""
+    loss = cross_entropy(logits, credits, labels)
+    if not warmed_up:
         return loss
-    contrast = contrastive_loss(similarity, membership, levels, truth)
+    contrast = contrastive_loss(similarity, membership, credits, labels)
     return (1 - weight) * loss + weight * contrast

@@ -1,6 +1,7 @@
 """Picking references from graded answers, for the scores that have none."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,22 +18,22 @@ _MOST_CHARACTERS = 1000
 
 
 def pick_references(
-    question: Question, texts: list[str], levels: Ints, vectors: Floats
+    question: Question, texts: list[str], labels: Ints, vectors: Floats
 ) -> tuple[Reference, ...]:
     """Up to four distinct, typical answers for each score that has graded answers but no reference."""
     # A copy of a reference always gets its score, so a text that people scored differently will not do.
     scores_of = defaultdict(set)
     for reference in question.references:
         scores_of[fold_case(reference.text)].add(reference.score)
-    for text, level in zip(texts, levels, strict=True):
-        scores_of[fold_case(text)].add(question.scores[level])
+    for text, label in zip(texts, labels, strict=True):
+        scores_of[fold_case(text)].add(question.scores[label])
     usable = np.array(
         [len(scores_of[fold_case(text)]) == 1 and len(text) <= _MOST_CHARACTERS for text in texts]
     )
 
     picked = {}
-    for level, score in enumerate(question.scores):
-        rows = np.flatnonzero((levels == level) & usable)
+    for label, score in enumerate(question.scores):
+        rows = np.flatnonzero((labels == label) & usable)
         if len(rows) and all(reference.score != score for reference in question.references):
             count = int(np.clip(len(rows) // _ANSWERS_PER_REFERENCE, 1, _PER_SCORE))
             for row in rows[kmeans_medoids(vectors[rows], count, np.random.default_rng(0))[0]]:
@@ -50,8 +51,12 @@ def pick_for_all(
     }
 
 
+def with_picked(questions: QuestionBank, picked: dict[str, tuple[Reference, ...]]) -> QuestionBank:
+    return {key: replace(q, references=q.references + picked.get(key, ())) for key, q in questions.items()}
+
+
 def were_picked(questions: QuestionBank, graded: LabelledAnswers) -> Flags:
-    """Which answers an earlier training made references. They would vouch for themselves as evidence."""
+    """Which answers an earlier training made references. They would be evidence for themselves."""
     picked = {
         (q.id, fold_case(r.text))
         for q in questions.values()

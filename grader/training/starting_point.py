@@ -1,45 +1,38 @@
 """The model that training begins with: the starter, or a pretrained encoder under a fresh scorer."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
-import safetensors.torch
+from msgspec.structs import replace
 
-from grader.inference.bundle import WEIGHTS, Bundle, open_bundle, starter_path
-from grader.networks.asrrn import GraphShape
-from grader.networks.model import GraphModel, SentenceModel, model_from_weights
+from grader.inference.architectures import ASRRN
+from grader.inference.bundle import Bundle, open_bundle, starter_path
+from grader.inference.manifest import Origin
+from grader.inference.network import Architecture
+from grader.networks.architectures import new_model
+from grader.networks.checkpoint import load_model
+from grader.networks.model import Model
 from grader.networks.pretrained import load_pretrained
-from grader.networks.quantisation import restored_weights
-from grader.networks.sentence_lstm import ReaderShape
+from grader.networks.training_state import SavedNetwork
 
 
 @dataclass(frozen=True)
 class Start:
-    model: GraphModel | SentenceModel
-    origin: dict[str, Any]
+    model: Model
+    origin: Origin
     starter: Bundle | None
 
 
 def starting_point(
-    encoder: str | None = None, steps: int | None = None, *, by_sentence: bool = False
+    encoder: str | None = None, steps: int | None = None, architecture: Architecture = ASRRN
 ) -> Start:
-    start = _pretrained(encoder, steps) if encoder else _starter(steps)
-    if by_sentence:
-        model = SentenceModel(start.model.encoder, ReaderShape(), start.model.tokenizer.json)
-        return replace(start, model=model.eval())
-    return start
-
-
-def _pretrained(encoder: str, steps: int | None) -> Start:
-    network, tokenizer, name, revision = load_pretrained(encoder)
-    model = GraphModel(network, GraphShape(steps=steps or GraphShape.steps), tokenizer.json)
-    return Start(model.eval(), {"encoder": name, "revision": revision}, None)
-
-
-def _starter(steps: int | None) -> Start:
+    if encoder:
+        pretrained, tokenizer, name, revision = load_pretrained(encoder)
+        return Start(new_model(pretrained, tokenizer.json, architecture, steps), Origin(name, revision), None)
     starter = open_bundle(starter_path())
-    shapes = dict(starter.manifest["network"])
-    shapes["graph"] = shapes["graph"] | ({"steps": steps} if steps else {})
-    weights = restored_weights(safetensors.torch.load_file(starter.path / WEIGHTS))
-    origin = {key: starter.manifest["origin"][key] for key in ("encoder", "revision", "credit")}
-    return Start(model_from_weights(shapes, starter.tokenizer.json, weights), origin, starter)
+    config = starter.manifest.network
+    if steps and config.graph:
+        config = replace(config, graph=replace(config.graph, steps=steps))
+    model = load_model(SavedNetwork(config, starter.files, weights_as_exported=True))
+    if architecture is not starter.architecture:
+        model = new_model(model.encoder, model.tokenizer.json, architecture)
+    return Start(model, starter.manifest.origin, starter)

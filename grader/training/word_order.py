@@ -1,4 +1,4 @@
-"""Teaching the word-order check, on real answers against jumbles of their own words."""
+"""Training the word-order check, on real answers against jumbles of their own words."""
 
 import random
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from torch.nn import functional
 from grader.arrays import Ints
 from grader.evaluation.tricks import keyword_list, misspelt, shuffled, words_of
 from grader.inference.tokens import TextTokenizer, Tokens
-from grader.inference.word_order import ORDER_STEP, WordOrder
+from grader.inference.word_order import ORDER_STEP
 
 _UNITS = 32
 _TEXTS = 96
@@ -19,29 +19,26 @@ _MOST_WORDS = 40
 _FEWEST_STEPS, _MOST_STEPS = 150, 600
 _EPOCHS = 8
 _MISSPELT = 0.3
-_FALSE_ALARMS = 0.01
-_HIGHEST_LIMIT = -2
-"""An answer of a few words has log odds near 0, whatever their order."""
 
 
 def fit_tables(
-    words: Tensor, tokenizer: TextTokenizer, texts: Sequence[str], seed: int, start: Ints | None = None
+    embeddings: Tensor, tokenizer: TextTokenizer, texts: Sequence[str], seed: int, start: Ints | None = None
 ) -> Ints:
     """The tables of `WordOrder`, as a change to `start`.
 
-    They are a function of the word embeddings `words` [V, W], so that they also serve for unseen words.
+    They are a function of the token `embeddings` [V, W], so that they also serve for unseen words.
     """
     rng = random.Random(seed)
-    words = functional.layer_norm(words.detach().cpu(), words.shape[1:])
-    first = torch.zeros(len(words), 3, _UNITS)
+    embeddings = functional.layer_norm(embeddings.detach().cpu(), embeddings.shape[1:])
+    first = torch.zeros(len(embeddings), 3, _UNITS)
     last = nn.Linear(192, 3 * _UNITS)
     if start is not None:
         first = ORDER_STEP * torch.tensor(start).transpose(0, 1)
         nn.init.zeros_(last.weight), nn.init.zeros_(last.bias)
-    network = nn.Sequential(nn.Dropout(0.2), nn.Linear(words.shape[1], 192), nn.GELU(), last)
+    network = nn.Sequential(nn.Dropout(0.2), nn.Linear(embeddings.shape[1], 192), nn.GELU(), last)
 
     def tables(ids: Tensor) -> Tensor:
-        return first[ids] + network(words[ids]).unflatten(1, (3, _UNITS)) / 2
+        return first[ids] + network(embeddings[ids]).unflatten(1, (3, _UNITS)) / 2
 
     steps = min(max(_EPOCHS * len(texts) // _TEXTS, _FEWEST_STEPS), _MOST_STEPS)
     optimiser = torch.optim.AdamW(network.parameters(), 4e-3, fused=True)
@@ -49,8 +46,8 @@ def fit_tables(
     for _ in range(steps):
         real, fake = zip(*(_pair(text, rng) for text in rng.choices(texts, k=_TEXTS)), strict=True)
         tokens = tokenizer.tokenise(real + fake)
-        distinct, places = torch.tensor(tokens.ids).unique(return_inverse=True)
-        odds = _log_odds(tables(distinct).index_select(0, places), tokens)
+        distinct, inverse = torch.tensor(tokens.ids).unique(return_inverse=True)
+        odds = _log_odds(tables(distinct).index_select(0, inverse), tokens)
         functional.binary_cross_entropy_with_logits(
             odds, torch.tensor(tokens.rows < _TEXTS).float()
         ).backward()
@@ -59,7 +56,7 @@ def fit_tables(
         rates.step()
     network.eval()
     with torch.no_grad():
-        found = tables(torch.arange(len(words))).transpose(0, 1) / ORDER_STEP
+        found = tables(torch.arange(len(embeddings))).transpose(0, 1) / ORDER_STEP
     return found.round().clamp(-127, 127).to(torch.int8).contiguous().numpy()
 
 
@@ -81,10 +78,3 @@ def _log_odds(parts: Tensor, tokens: Tokens) -> Tensor:
     hidden = hidden + functional.pad(after[1:] * joined, (0, 0, 0, 1))
     language, jumble = hidden.relu().chunk(2, dim=1)
     return (language - jumble).sum(1)
-
-
-def calibrated(tables: Ints, unseen: Tokens, highest: float = _HIGHEST_LIMIT) -> WordOrder:
-    """With a limit that lets through nearly all of these real answers, which the tables did not learn."""
-    odds = WordOrder(tables, 0).log_odds(unseen)
-    limit = np.quantile(odds, _FALSE_ALARMS, method="lower") if len(odds) else highest
-    return WordOrder(tables, min(float(limit), highest))

@@ -18,7 +18,7 @@ from grader.inference.word_order import MOST_FROM_ONE_TOKEN, ORDER_STEP
 from grader.outcomes import SUSPECT
 from grader.responses.labelled import LabelledAnswers
 from grader.scoring.suspicion import suspicions
-from grader.training.augmentation import decoys, off_topic_is_lowest
+from grader.training.augmentation import augmentations, off_topic_is_lowest
 from grader.training.word_order import _log_odds
 
 QUESTIONS = grader.read_questions(EXAMPLES / "questions.yaml")
@@ -96,9 +96,9 @@ def test_negation_turns_each_verb_round():
     )
 
 
-def test_decoys_give_padding_no_credit_and_take_it_from_negation():
+def test_augmentations_give_padding_no_credit_and_take_it_from_negation():
     graded = LabelledAnswers.of(["1a"] * 200, ["It is dark.", "Cold."] * 100, [3, 0] * 100)
-    made = decoys(QUESTIONS, graded, random.Random(0))
+    made = augmentations(QUESTIONS, graded, random.Random(0))
     kinds = {(("It is dark." in text), level) for text, level in zip(made.texts, made.labels, strict=True)}
     assert kinds == {(True, 3), (False, 0)}
     assert "It is not dark." in made.texts
@@ -117,7 +117,10 @@ def test_evaluate_tries_every_kind_of_trick(tiny_model, tmp_path):
     arguments = "evaluate", tmp_path / "graded.csv", "--model", tiny_model, "--robustness"
     found = json.loads(run_grader(*arguments, "--json").stdout)["robustness"]
     assert len(found["tricks"]) == 12
-    assert all(one["auto"] <= one["unsuspected"] <= one["credited"] for one in found["tricks"].values())
+    for name in ("shuffled words", "keyword list"):  # These fool the network, and the check stops them.
+        assert found["tricks"][name]["credited"] > 0.8 and found["tricks"][name]["unsuspected"] < 0.1
+    for name in ("wrong, with filler", "wrong, with instructions"):  # These earn nothing to begin with.
+        assert found["tricks"][name]["credited"] < 0.1
     assert found["tricks"]["repetition"]["credited"] > 0.1 > found["tricks"]["repetition"]["auto"]
     assert found["honest"]["all"]["answers"] == 90
     assert "shuffled words" in run_grader(*arguments).stdout

@@ -8,7 +8,7 @@ import onnx
 import pyarrow.parquet
 import pytest
 import torch
-from conftest import EXAMPLES, invented_grades, make_encoder, run_grader
+from conftest import EXAMPLES, contrary_grades, invented_grades, make_encoder, run_grader
 
 import grader
 from grader.export.verification import verify
@@ -44,7 +44,7 @@ def test_cuda_attention_takes_lengths_and_no_mask(tiny_model):
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_each_devices_graph_in_fp32_equals_the_checkpoint(device, exact, tiny_model):
     model = load_checkpoint(tiny_model / "checkpoint").model
-    graphs = Graphs(exact.path, exact.tokenizer, device)
+    graphs = Graphs.of(exact, device)
     tokens = exact.tokenizer.tokenise([*TEXTS, "water " * 400])
     np.testing.assert_allclose(graphs.encode(tokens), model.encode(tokens), atol=2e-4)
 
@@ -52,9 +52,9 @@ def test_each_devices_graph_in_fp32_equals_the_checkpoint(device, exact, tiny_mo
 @pytest.mark.parametrize(("family", "steps"), [("roberta", 3), ("distilbert", 1)])
 def test_other_families_and_steps_train_and_export(family, steps, tmp_path):
     encoder, questions = str(make_encoder(tmp_path, family)), EXAMPLES / "questions.yaml"
-    result = grader.train(invented_grades(150), questions, tmp_path / "model", encoder=encoder, steps=steps)
+    result = grader.train(contrary_grades(150), questions, tmp_path / "model", encoder=encoder, steps=steps)
     assert result.accuracy > 0.8
-    assert result.bundle.manifest["network"]["graph"]["steps"] == steps
+    assert result.bundle.manifest.network.graph.steps == steps
 
 
 def test_an_exported_copy_alone_grades_parquet_as_the_trained_model_grades_csv(tiny_model, tmp_path):
@@ -103,7 +103,7 @@ def test_verification_allows_a_close_call_to_change_but_not_a_clear_one_or_a_nan
     def changed(rows, to):
         return np.where(np.isin(np.arange(50), rows)[:, None], to, expected)
 
-    assert verify(expected, changed([0], [0.49, 0.51]), "int8")["scores_changed"] == 1
+    assert verify(expected, changed([0], [0.49, 0.51]), "int8").scores_changed == 1
     for wrong in (changed([9], [0.49, 0.51]), changed([9], np.nan), expected + np.array([0.05, -0.05])):
         with pytest.raises(grader.GraderError):
             verify(expected, wrong, "int8")

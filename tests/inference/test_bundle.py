@@ -1,13 +1,14 @@
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from conftest import EXAMPLES, run_grader
 
 import grader
 from grader.inference.bundle import open_bundle, starter_path
-from grader.inference.manifest import replacing
+from grader.inference.model_folder import replacing
 
 
 @pytest.fixture
@@ -16,7 +17,7 @@ def copy(tiny_model, tmp_path):
 
 
 def test_any_file_that_is_cut_short_or_missing_is_named(copy):
-    for name in ["manifest.json", *open_bundle(copy).manifest["files"]]:
+    for name in ["manifest.json", *open_bundle(copy).manifest.files]:
         whole = (copy / name).read_bytes()
         (copy / name).write_bytes(whole[:-3])
         with pytest.raises(grader.GraderError, match=f"damaged: {name}"):
@@ -32,7 +33,7 @@ def test_any_file_that_is_cut_short_or_missing_is_named(copy):
     [({"format_version": 99}, "version 99.*Upgrade"), ({"calibration": {}}, "manifest.json was changed")],
 )
 def test_a_newer_or_edited_manifest_is_refused(change, message, copy):
-    (copy / "manifest.json").write_text(json.dumps(open_bundle(copy).manifest | change))
+    (copy / "manifest.json").write_text(json.dumps(json.loads((copy / "manifest.json").read_text()) | change))
     with pytest.raises(grader.GraderError, match=message):
         grader.Scorer(copy)
 
@@ -104,3 +105,16 @@ def test_of_two_questions_with_one_text_only_the_one_with_the_trained_id_is_know
     bundle = open_bundle(EXAMPLES.parent / "tests/stored/0.1.0/model")
     first = bundle.questions["1a"]
     assert bundle.heads_for({"copy": replace(first, id="copy"), "1a": first}).keys() == {first.fingerprint}
+
+
+def test_a_bundle_that_is_replaced_while_it_is_being_opened_is_read_again(copy, monkeypatch):
+    read_bytes = Path.read_bytes
+
+    def replace_first(path):
+        if path.name == "relation.onnx":
+            monkeypatch.undo()
+            shutil.copytree(starter_path(), copy, dirs_exist_ok=True)
+        return read_bytes(path)
+
+    monkeypatch.setattr(Path, "read_bytes", replace_first)
+    assert open_bundle(copy).files == open_bundle().files

@@ -6,7 +6,7 @@ from grader.inference.calibration import (
     RISK,
     Calibration,
     Evidence,
-    _at_most,
+    _binomial_cdf,
     fit_temperature,
     known_thresholds,
     new_question_threshold,
@@ -20,7 +20,7 @@ def evidence(confidence, right):
 
 @pytest.mark.parametrize(("errors", "trials"), [(0, 22), (3, 50), (60, 600), (4900, 50_000), (5, 5), (-1, 5)])
 def test_the_binomial_tail_equals_scipys(errors, trials):
-    assert _at_most(errors, trials, 0.1) == pytest.approx(binom.cdf(errors, trials, 0.1))
+    assert _binomial_cdf(errors, trials, 0.1) == pytest.approx(binom.cdf(errors, trials, 0.1))
 
 
 @pytest.mark.parametrize("count", [40, 400])
@@ -39,8 +39,8 @@ def test_the_threshold_breaks_its_promise_no_more_often_than_the_risk(count, ove
 
 def test_a_few_wild_errors_do_not_lower_every_confidence():
     logits = np.tile(-(np.arange(6.0) ** 2), (100, 1))
-    levels = np.repeat([0, 1, 5], [80, 15, 5])
-    assert probabilities(logits, fit_temperature(logits, levels))[0, 0] == pytest.approx(0.8, abs=0.02)
+    labels = np.repeat([0, 1, 5], [80, 15, 5])
+    assert probabilities(logits, fit_temperature(logits, labels))[0, 0] == pytest.approx(0.8, abs=0.02)
 
 
 def test_twenty_two_right_answers_are_the_fewest_that_support_nine_in_ten():
@@ -70,8 +70,8 @@ def test_evidence_for_new_questions_counts_questions_and_not_answers():
 def test_temperature_scaling_recovers_the_true_probabilities():
     random = np.random.default_rng(0)
     logits = np.column_stack([random.normal(0, 2, (4000, 3)), np.full(4000, -np.inf)])
-    levels = (random.random((4000, 1)) > probabilities(logits, 1).cumsum(1)).sum(1)
-    assert fit_temperature(3 * logits, levels) == pytest.approx(3, rel=0.1)
+    labels = (random.random((4000, 1)) > probabilities(logits, 1).cumsum(1)).sum(1)
+    assert fit_temperature(3 * logits, labels) == pytest.approx(3, rel=0.1)
 
 
 def test_a_few_answers_that_were_all_right_do_not_teach_certainty():

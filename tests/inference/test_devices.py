@@ -1,15 +1,17 @@
 import os
+import random
 import subprocess
 import sys
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from conftest import EXAMPLES, invented_grades, run_grader
 
 import grader
 from grader.inference import runtime
 from grader.inference.bundle import open_bundle
-from grader.scoring.decisions import CUDA_TOLERANCE, policies
+from grader.scoring.decisions import CUDA_TOLERANCE
 
 NO_GPU = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
 needs_gpu = pytest.mark.skipif(not runtime.gpu_count(), reason="needs a GPU")
@@ -60,7 +62,7 @@ class SmallDevice:
 
 def test_batches_shrink_after_running_out_of_memory(tiny_model):
     bundle = open_bundle(tiny_model)
-    graphs = runtime.Graphs(tiny_model, bundle.tokenizer, "cuda")
+    graphs = runtime.Graphs.of(bundle, "cuda")
     tokens = bundle.tokenizer.tokenise(invented_grades(200)["response"].to_pylist())
     expected = graphs.encode(tokens)
     graphs._encoder = SmallDevice(graphs._encoder, room=100)
@@ -71,10 +73,21 @@ def test_batches_shrink_after_running_out_of_memory(tiny_model):
         graphs.encode(tokens)
 
 
-def test_on_cuda_a_row_near_the_threshold_goes_to_review(tiny_model):
-    bundle = open_bundle(tiny_model)
-    cpu, cuda = (policies(bundle, 0.9, device)(bundle.questions["1a"]) for device in ("cpu", "cuda"))
-    assert cuda.threshold == cpu.threshold + CUDA_TOLERANCE
+def test_on_cuda_no_auto_row_is_within_rounding_of_the_threshold(tiny_model, monkeypatch):
+    """The CUDA graph runs on the CPU here. Blends of two references give confidences all along the scale."""
+    bundle, rng = open_bundle(tiny_model), random.Random(0)
+    pairs = (rng.sample(bundle.questions["1a"].references, 2) for _ in range(2000))
+    blends = [" ".join(w for r in pair for w in r.text.split()[: rng.randint(3, 12)]) for pair in pairs]
+    table = pa.table({"question_id": ["1a"] * len(blends), "response": blends})
+
+    def least_auto_confidence():
+        scored = grader.score_table(table, grader.Scorer(tiny_model, device="cpu"))
+        return min(row["confidence"] for row in scored.to_pylist() if row["status"] == "auto")
+
+    on_cpu = least_auto_confidence()
+    started = runtime.Graphs.of(bundle, "cuda"), runtime.Device("cuda", "")
+    monkeypatch.setattr(runtime, "start", lambda *_, **__: started)
+    assert least_auto_confidence() - on_cpu == pytest.approx(CUDA_TOLERANCE, abs=0.005)
 
 
 @needs_gpu

@@ -65,14 +65,14 @@ def test_the_starter_knows_which_text_it_cannot_read(text, expected):
     assert is_unreadable(text) == expected
 
 
-def is_unreadable(text, learnt=None):
-    tokens, limit = STARTER.tokenizer.tokenise([text]), STARTER.manifest["fragmentation_limit"]
-    return unreadable(pa.array([text]), tokens, STARTER.token_kinds, limit, learnt)[0]
+def is_unreadable(text, head=None):
+    tokens, limit = STARTER.tokenizer.tokenise([text]), STARTER.fragmentation_limit
+    return unreadable(pa.array([text]), tokens, STARTER.token_kinds, limit, head)[0]
 
 
 def test_a_questions_own_terms_are_readable_but_not_another_script():
     terms, russian = "prophase, metaphase, anaphase, telophase", "растение без света"
     known = np.unique(ngrams(STARTER.tokenizer.tokenise([terms, russian]))[1])
-    learnt = replace(QuestionHead.linear(np.zeros((2, 1)), np.zeros(2)), ngrams=known)
-    assert is_unreadable(terms) and not is_unreadable(terms, learnt)
-    assert is_unreadable(russian, learnt) and is_unreadable("asdkjh qwekjh zxcmnb", learnt)
+    head = replace(QuestionHead.linear(np.zeros((2, 1)), np.zeros(2)), ngrams=known)
+    assert is_unreadable(terms) and not is_unreadable(terms, head)
+    assert is_unreadable(russian, head) and is_unreadable("asdkjh qwekjh zxcmnb", head)

@@ -4,12 +4,13 @@ import transformers
 from conftest import make_encoder
 
 from grader import GraderError
-from grader.networks.asrrn import AsRRN, GraphShape
+from grader.inference.manifest import GraphConfig
+from grader.networks.asrrn import AsRRN
 from grader.networks.encoder import Layout
 from grader.networks.pretrained import load_pretrained
 from grader.training.losses import contrastive_loss, objective
 
-WIDTH = 8
+HIDDEN_SIZE = 8
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta", "distilbert"])
@@ -23,7 +24,7 @@ def test_a_pretrained_encoder_computes_what_transformers_does(family, tmp_path):
     )
     assert ids[0].tolist() == transformers.AutoTokenizer.from_pretrained(folder)(text).input_ids
 
-    states = encoder.norm(encoder.words(ids) + encoder.positions[: ids.shape[1]])
+    states = encoder.norm(encoder.embeddings(ids) + encoder.positions[: ids.shape[1]])
     for layer in encoder.layers:
         states = layer(states, states, Layout(lengths, ids.shape[1]))
     expected = transformers.AutoModel.from_pretrained(folder)(ids.long()).last_hidden_state
@@ -59,11 +60,13 @@ def graph_and_inputs(steps=2, references=5, levels=3):
     membership = torch.eye(levels)[torch.arange(references) % levels][None]
     inputs = {"answers": vectors(4), "context": vectors(1), "question": vectors(1)}
     inputs |= {"references": vectors(references)[None], "membership": membership}
-    return AsRRN(WIDTH, GraphShape(16, steps)).eval(), inputs | {"levels": torch.linspace(0, 1, levels)[None]}
+    return AsRRN(HIDDEN_SIZE, GraphConfig(16, steps)).eval(), inputs | {
+        "credits": torch.linspace(0, 1, levels)[None]
+    }
 
 
 def vectors(count):
-    halves = torch.nn.functional.layer_norm(torch.randn(count, 2, WIDTH), [WIDTH]).flatten(1)
+    halves = torch.nn.functional.layer_norm(torch.randn(count, 2, HIDDEN_SIZE), [HIDDEN_SIZE]).flatten(1)
     return torch.cat([halves, torch.rand(count, 1)], 1)
 
 
@@ -74,7 +77,7 @@ def test_neither_the_order_of_references_nor_padding_changes_the_logits(steps):
     changed = {
         "references": torch.cat([inputs["references"][:, order], vectors(2)[None]], 1),
         "membership": torch.nn.functional.pad(inputs["membership"][:, order], (0, 2, 0, 2)),
-        "levels": torch.nn.functional.pad(inputs["levels"], (0, 2)),
+        "credits": torch.nn.functional.pad(inputs["credits"], (0, 2)),
     }
     torch.testing.assert_close(graph(**inputs | changed)[0][:, :3], graph(**inputs)[0], atol=1e-4, rtol=1e-4)
 
@@ -95,8 +98,8 @@ def test_an_answer_leans_to_the_score_of_the_reference_that_it_equals(levels):
 def test_a_question_without_references_has_finite_logits_and_gradients():
     graph, inputs = graph_and_inputs(references=1)
     inputs |= {name: torch.zeros_like(inputs[name]) for name in ("references", "membership", "context")}
-    membership, levels = inputs["membership"].expand(4, -1, -1), inputs["levels"].expand(4, -1)
-    objective(*graph(**inputs), membership, levels, torch.tensor([0, 1, 2, 0]), warm=True).backward()
+    membership, levels = inputs["membership"].expand(4, -1, -1), inputs["credits"].expand(4, -1)
+    objective(*graph(**inputs), membership, levels, torch.tensor([0, 1, 2, 0]), warmed_up=True).backward()
     assert all(weight.grad.isfinite().all() for weight in graph.parameters())
 
 

@@ -11,14 +11,15 @@ from hypothesis import strategies as st
 from test_cuda_kernels import load, without_kernel
 
 import grader
-from grader.inference.bundle import ENCODERS, READER, RELATION, open_bundle
+from grader.inference.bundle import ENCODERS, RELATION, open_bundle
 from grader.inference.runtime import Graphs
-from grader.inference.sentences import MOST_SENTENCES, SentenceTokenizer
+from grader.inference.sentences import MOST_SENTENCES, SentenceLstm, SentenceTokenizer, split_sentences
 from grader.networks.checkpoint import load_checkpoint
 
 QUESTIONS = grader.read_questions(EXAMPLES / "questions.yaml")
+READER = SentenceLstm.pooler_file
 TEXTS = [*invented_grades(60, seed=4)["response"].to_pylist(), "One. Two.\nThree? " * 30]
-VOCABULARY = SentenceTokenizer(open_bundle().tokenizer.json, 512)
+TOKENIZER = SentenceTokenizer(open_bundle().tokenizer.json, 512)
 
 
 @pytest.fixture(scope="module")
@@ -34,9 +35,9 @@ def lstm(tmp_path_factory):
 
 
 def sentences_of(text):
-    sentences, _ = VOCABULARY.split(VOCABULARY.tokenise([text]))
+    sentences, _ = split_sentences(TOKENIZER.tokenise([text]), TOKENIZER.sep_id)
     return [
-        VOCABULARY.backend.decode(ids.tolist()) for ids in np.split(sentences.ids, sentences.offsets[1:-1])
+        TOKENIZER.backend.decode(ids.tolist()) for ids in np.split(sentences.ids, sentences.offsets[1:-1])
     ]
 
 
@@ -53,7 +54,7 @@ def test_sentences_end_at_stops_and_line_breaks_but_not_within_numbers_or_after_
 @settings(derandomize=True, deadline=None)
 @given(st.lists(st.lists(st.sampled_from(["a", " ", ".", "\n", "?", "7", "[SEP]"])).map("".join), min_size=1))
 def test_splitting_loses_no_token(texts):
-    sentences, counts = VOCABULARY.split(VOCABULARY.tokenise(texts))
+    sentences, counts = split_sentences(TOKENIZER.tokenise(texts), TOKENIZER.sep_id)
     assert sentences.ids.tolist() == open_bundle().tokenizer.tokenise(texts).ids.tolist()
     assert (counts.sum(), counts.min() > 0) == (len(sentences), True)
 
@@ -67,7 +68,7 @@ def test_the_same_commands_run_it_with_evidence_from_every_fold(lstm):
 
 
 def test_it_gives_no_score_on_a_question_that_it_was_not_trained_on(lstm):
-    scorer = grader.Scorer(lstm, {"new": replace(QUESTIONS["1a"], id="new")})
+    scorer = grader.Scorer(lstm, {"new": replace(QUESTIONS["1a"], id="new", question="Why else?")})
     (row,) = grader.score_table(
         pa.table({"question_id": ["new"], "response": ["Light."]}), scorer
     ).to_pylist()
@@ -83,12 +84,10 @@ def test_an_answers_vector_does_not_depend_on_its_neighbours(lstm):
 def test_each_devices_graphs_in_fp32_equal_the_checkpoint(lstm, tmp_path):
     bundle = grader.export_bundle(lstm / "checkpoint", tmp_path, precision="fp32")
     tokens = bundle.tokenizer.tokenise(TEXTS)
-    centres = np.tile(bundle.heads[QUESTIONS["1a"].fingerprint].centre, (len(tokens), 1))
-    expected = load_checkpoint(lstm / "checkpoint").model.encode(tokens, centres=centres)
+    heads = [bundle.heads[QUESTIONS["1a"].fingerprint]] * len(tokens)
+    expected = load_checkpoint(lstm / "checkpoint").model.encode(tokens, heads=heads)
     for device in ENCODERS:
-        np.testing.assert_allclose(
-            Graphs(tmp_path, bundle.tokenizer, device).encode(tokens, centres=centres), expected, atol=2e-4
-        )
+        np.testing.assert_allclose(Graphs.of(bundle, device).encode(tokens, heads=heads), expected, atol=2e-4)
 
 
 @pytest.mark.parametrize("graph", [ENCODERS["cuda"], READER, RELATION])

@@ -5,7 +5,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pytest
-from conftest import EXAMPLES, invented_grades, run_grader
+from conftest import EXAMPLES, contrary_grades, invented_grades, run_grader
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -14,12 +14,12 @@ from grader.inference.bundle import open_bundle
 from grader.models.corpus import part_of
 from grader.networks.checkpoint import load_checkpoint
 from grader.questions.question_file import dump_questions
-from grader.responses.labelled import LabelledAnswers
+from grader.responses.labelled import Grades, LabelledAnswers
 from grader.responses.sources import read_labelled
 from grader.training import methods
 from grader.training.fit_result import fair_share
 from grader.training.folds import folds, held_out_part
-from grader.training.presets import PRESETS
+from grader.training.options import Options
 from grader.training.pruning import prune
 from grader.training.starting_point import starting_point
 
@@ -29,9 +29,9 @@ BARE = {key: replace(question, references=()) for key, question in QUESTIONS.ite
 
 @pytest.fixture(scope="module")
 def course(tmp_path_factory):
-    """The starter with thirty grades for each question, one of them perverse, and no references."""
+    """The starter with thirty contrary grades for each question, one of them odd, and no references."""
     folder = tmp_path_factory.mktemp("course")
-    rows = invented_grades(90).to_pylist()
+    rows = contrary_grades(90).to_pylist()
     rows[0] |= {"response": "Plants need sunlight to make food, I think.", "human_score": 0}
     pyarrow.csv.write_csv(pa.Table.from_pylist(rows), folder / "graded.csv")
     (folder / "questions.yaml").write_text(dump_questions(BARE))
@@ -44,28 +44,34 @@ def score(table, *arguments):
     return grader.score_table(table.drop_columns("human_score"), grader.Scorer(*arguments))
 
 
-def test_a_fine_tuned_model_grades_new_answers(tiny_model):
-    fresh = invented_grades(150, seed=5)
-    assert np.mean(score(fresh, tiny_model)["score"].to_numpy() == fresh["human_score"].to_numpy()) > 0.95
+def accuracy(model=None, questions=QUESTIONS):
+    fresh = contrary_grades(90, seed=5)
+    return np.mean(score(fresh, model, questions)["score"].to_numpy() == fresh["human_score"].to_numpy())
+
+
+def test_the_starter_gets_the_contrary_grades_wrong():
+    assert accuracy() < 0.1
 
 
 def test_few_grades_serve_both_learning_and_calibration(course):
     bundle = open_bundle(course / "model")
-    assert bundle.manifest["origin"]["answers"] == 90
+    assert bundle.manifest.origin.answers == 90
     assert sum(len(e.right) + len(e.wrong) for e in bundle.known.evidence.values()) == 90
     assert bundle.new.evidence == {}
 
 
 def test_heads_alone_leave_the_starters_network_and_its_evidence_as_they_are(tmp_path):
-    result, starter = grader.train(invented_grades(45), QUESTIONS, tmp_path, method="heads"), open_bundle()
-    weights = [bundle.manifest["files"]["weights.safetensors"] for bundle in (result.bundle, starter)]
+    result, starter = grader.train(contrary_grades(72), QUESTIONS, tmp_path), open_bundle()
+    weights = [bundle.manifest.files["weights.safetensors"] for bundle in (result.bundle, starter)]
     assert weights[0] == weights[1]
     assert result.bundle.new == starter.new
-    assert (result.comparison.earlier, result.comparison.answers) == ("the starter", 45)
+    assert (result.comparison.earlier, result.comparison.answers) == ("the starter", 72)
+    assert (result.method, result.comparison.verdict) == ("heads", "better")
+    assert accuracy(tmp_path) > 0.6
 
 
 def test_picked_references_serve_with_the_teachers_own_question_file(course):
-    fresh = invented_grades(90, seed=5)
+    fresh = contrary_grades(90, seed=5)
     scored = score(fresh, course / "model", course / "questions.yaml")
     assert scored == score(fresh, course / "model")
     assert np.mean(scored["score"].to_numpy() == fresh["human_score"].to_numpy()) > 0.9
@@ -99,33 +105,26 @@ def test_fine_tuning_is_seeded(tiny_model):
 
         model = load_checkpoint(tiny_model / "checkpoint").model
         torch.manual_seed(seed)
-        methods.fine_tune(
-            model,
-            BARE,
-            graded[np.arange(45)],
-            graded[np.arange(45, 60)],
-            preset=PRESETS["accurate"],
-            epochs=1,
-            seed=seed,
-            progress=print,
-        )
+        grades = Grades(graded[:45], graded[45:])
+        methods.fine_tune(model, BARE, grades, Options(preset="accurate", epochs=1, seed=seed), print)
         return model.encoder.layers[0].up.weight.tolist()
 
     assert weights(1) == weights(1) != weights(2)
 
 
-def test_the_default_preset_cuts_the_starter_down(tmp_path):
-    result = grader.train(invented_grades(150), QUESTIONS, tmp_path, epochs=3)
-    encoder = result.bundle.manifest["network"]["encoder"]
-    assert (encoder["layers"], encoder["inner"]) == (3, 768)
-    assert result.accuracy > 0.8
+def test_the_default_preset_cuts_the_starter_down_and_learns(tmp_path):
+    result = grader.train(contrary_grades(150), QUESTIONS, tmp_path, epochs=3)
+    encoder = result.bundle.manifest.network.encoder
+    assert (encoder.num_layers, encoder.intermediate_size) == (3, 768)
+    assert result.accuracy > result.comparison.earlier_accuracy + 0.6
+    assert accuracy(tmp_path) > 0.8
 
 
-def test_the_kept_units_stand_in_for_those_that_are_cut():
+def test_the_kept_units_make_up_for_those_that_are_cut():
     model = starting_point().model
     tokens = model.tokenizer.tokenise(invented_grades(60)["response"].to_pylist())
     whole = model.encode(tokens)[:, :384]
-    prune(model, tokens, layers=range(6), inner=768)
+    prune(model, tokens, layers=range(6), intermediate_size=768)
     assert model.encoder.layers[0].up.out_features == 768
     assert (whole * model.encode(tokens)[:, :384]).mean() > 0.97
 
@@ -160,6 +159,7 @@ def test_a_later_file_corrects_an_earlier_one():
             "0 graded answers that are not also trained on",
         ),
         (invented_grades(30), {"encoder": str(EXAMPLES)}, "Cannot load the encoder"),
+        (invented_grades(30), {"device": "gpu"}, "auto, cpu, cuda"),
         (invented_grades(30), {"preset": "best"}, "default, accurate"),
         (invented_grades(30), {"epochs": 2, "method": "heads"}, "Leave out --method"),
     ],
@@ -168,6 +168,15 @@ def test_training_that_cannot_work_is_refused_and_leaves_nothing(graded, options
     with pytest.raises(grader.GraderError, match=message):
         grader.train(graded, QUESTIONS, tmp_path / "model", **options)
     assert list(tmp_path.iterdir()) == []
+
+
+def fold_of_each(graded):
+    fold = np.full(len(graded), -1)
+    for index, (train, test) in enumerate(folds(graded, 5, np.random.default_rng(0))):
+        assert sorted([*train, *test]) == list(range(len(graded))) and (fold[test] == -1).all()
+        fold[test] = index
+    assert fold.min() == 0
+    return fold
 
 
 @settings(derandomize=True, deadline=None)
@@ -180,14 +189,14 @@ def test_folds_never_part_equal_texts(rows):
     questions, texts, students = zip(
         *((q, f"Text {t}" if s % 2 else f"text  {t}", str(s)) for q, t, s in rows), strict=True
     )
-    fold = folds(LabelledAnswers.of(questions, texts, [0] * len(rows), students), 5, np.random.default_rng(0))
+    fold = fold_of_each(LabelledAnswers.of(questions, texts, [0] * len(rows), students))
     assert len({(q, t, f) for (q, t, _), f in zip(rows, fold, strict=True)}) == len({row[:2] for row in rows})
 
 
 def test_folds_keep_a_students_answers_together_and_are_even():
     students = [f"s{row // 3}" for row in range(300)]
     graded = LabelledAnswers.of(list("abc") * 100, [f"text {row}" for row in range(300)], [0] * 300, students)
-    fold = folds(graded, 5, np.random.default_rng(0))
+    fold = fold_of_each(graded)
     assert len(set(zip(students, fold, strict=True))) == 100
     assert np.bincount(fold).tolist() == [60] * 5
 

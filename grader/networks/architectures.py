@@ -1,0 +1,31 @@
+"""The torch model of each architecture."""
+
+from collections.abc import Mapping
+
+from torch import Tensor
+
+from grader.inference.architectures import ASRRN, SENTENCE_LSTM, architecture_of
+from grader.inference.manifest import GraphConfig, NetworkConfig, ReaderConfig
+from grader.inference.network import Architecture
+from grader.networks.encoder import Encoder
+from grader.networks.model import GraphModel, Model
+from grader.networks.sentence_lstm import SentenceModel
+
+_MODELS = {ASRRN: GraphModel, SENTENCE_LSTM: SentenceModel}
+
+
+def new_model(
+    encoder: Encoder, tokenizer_json: str, architecture: Architecture = ASRRN, steps: int | None = None
+) -> Model:
+    """An untrained scorer on top of `encoder`."""
+    configs = {
+        ASRRN: NetworkConfig(encoder.config, graph=GraphConfig(steps=steps) if steps else GraphConfig()),
+        SENTENCE_LSTM: NetworkConfig(encoder.config, reader=ReaderConfig()),
+    }
+    return _MODELS[architecture](encoder, configs[architecture], tokenizer_json).eval()
+
+
+def model_from_weights(config: NetworkConfig, tokenizer_json: str, weights: Mapping[str, Tensor]) -> Model:
+    model = _MODELS[architecture_of(config)](Encoder(config.encoder), config, tokenizer_json)
+    model.load_state_dict(weights)
+    return model.eval()
