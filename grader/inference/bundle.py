@@ -14,7 +14,7 @@ from grader.arrays import Ints
 from grader.inference.architectures import architecture_of
 from grader.inference.calibration import Calibration, Policy, known_thresholds, new_question_threshold
 from grader.inference.heads import QuestionHead, load_heads
-from grader.inference.manifest import HEADS_ONLY, BundleManifest, Files, QuestionGroup, read_sealed
+from grader.inference.manifest import HEADS_ONLY, BundleManifest, Content, Files, QuestionGroup, read_sealed
 from grader.inference.model_folder import CARD, TRAINING_FACTS, current
 from grader.inference.network import Architecture
 from grader.inference.tokens import TextTokenizer
@@ -56,7 +56,7 @@ def with_own_id(question: Question) -> Question:
     return replace(question, id=question.id.removesuffix(f" ({question.content_key[:6]})"))
 
 
-def read_array(content: bytes) -> Ints:
+def read_array(content: Content) -> Ints:
     return np.load(io.BytesIO(content), allow_pickle=False)
 
 
@@ -90,17 +90,17 @@ class Bundle:
 
     @cached_property
     def questions(self) -> dict[str, Question]:
-        return read_questions(self.path / QUESTIONS)
+        return read_questions(self.path / QUESTIONS, str(self.files[QUESTIONS], "utf-8"))
 
     @cached_property
     def heads(self) -> dict[str, QuestionHead]:
         """By the fingerprints of the model's own `questions`."""
-        return load_heads(self.files[HEADS])
+        return load_heads(bytes(self.files[HEADS]))
 
     @cached_property
     def tokenizer(self) -> TextTokenizer:
         max_length = self.manifest.network.encoder.max_length
-        return self.architecture.tokenizer_class(self.files[TOKENIZER].decode(), max_length)
+        return self.architecture.tokenizer_class(str(self.files[TOKENIZER], "utf-8"), max_length)
 
     @cached_property
     def token_kinds(self) -> Ints:

@@ -15,7 +15,7 @@ from grader.arrays import Floats, Ints
 from grader.errors import GraderError
 from grader.inference.architectures import architecture_of
 from grader.inference.bundle import ENCODERS, PROBE, RELATION, WEIGHTS, Bundle
-from grader.inference.manifest import Files, NetworkConfig
+from grader.inference.manifest import Content, Files, NetworkConfig
 from grader.inference.network import BatchDone, HeadOfEachText
 from grader.inference.nodes import GRAPH_INPUTS, QuestionNodes, question_nodes
 from grader.inference.tokens import TextTokenizer, Tokens, batches
@@ -66,10 +66,15 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _session(graph: bytes, gpu: int | None = None, *, weights: bytes = b"", unsigned: bool = False) -> Any:
+def _session(
+    graph: Content, gpu: int | None = None, *, weights: Content = b"", unsigned: bool = False
+) -> Any:
+    """A session on the CPU reads `weights` in place, so the caller keeps them alive."""
     options = ort.SessionOptions()
     if weights:
         options.add_external_initializers_from_files_in_memory([WEIGHTS], [weights], [len(weights)])
+        in_place = str(int(gpu is None))
+        options.add_session_config_entry("session.use_external_initializer_file_buffers_directly", in_place)
     # One thread a batch and several batches at once is faster than threads within a batch.
     options.intra_op_num_threads = 1
     options.log_severity_level = _FATAL_ONLY
@@ -83,14 +88,14 @@ def _session(graph: bytes, gpu: int | None = None, *, weights: bytes = b"", unsi
     else:
         providers, disabled = [(_CUDA, {"device_id": gpu, "use_tf32": 0})], []
     session = ort.InferenceSession(
-        graph, options, providers=providers, disabled_optimizers=disabled, enable_fallback=False
+        bytes(graph), options, providers=providers, disabled_optimizers=disabled, enable_fallback=False
     )
     if providers[0][0] not in session.get_providers():
         raise RuntimeError("the CUDA provider did not load")
     return session
 
 
-def _saturates(probe: bytes) -> bool:
+def _saturates(probe: Content) -> bool:
     """Whether u8 x s8 products overflow here, as on x86 without VNNI.
 
     The runtime can then use unsigned weights, which is exact. That takes twice as long even on a CPU that
@@ -133,7 +138,8 @@ class Graphs:
         self._gpu = gpu
         self._padded = for_device == "cuda"
         unsigned = for_device == "cpu" and _saturates(files[PROBE])
-        self._encoder = _session(files[ENCODERS[for_device]], gpu, weights=files[WEIGHTS], unsigned=unsigned)
+        self._weights = files[WEIGHTS]
+        self._encoder = _session(files[ENCODERS[for_device]], gpu, weights=self._weights, unsigned=unsigned)
         self._relation = _session(files[RELATION], gpu)
         pooler = self._architecture.pooler_file
         self._pooler: Any = pooler and _session(files[pooler], gpu)

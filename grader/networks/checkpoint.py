@@ -29,9 +29,9 @@ class Checkpoint(TrainingState):
 
 
 def load_model(network: SavedNetwork) -> Model:
-    weights = safetensors.torch.load(network.files[WEIGHTS])
+    weights = safetensors.torch.load(bytes(network.files[WEIGHTS]))
     state_dict = restored_weights(weights) if network.weights_as_exported else from_file_names(weights)
-    return model_from_weights(network.config, network.files[TOKENIZER].decode(), state_dict)
+    return model_from_weights(network.config, str(network.files[TOKENIZER], "utf-8"), state_dict)
 
 
 def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
@@ -43,7 +43,7 @@ def load_checkpoint(folder: Path) -> Checkpoint:
     model = load_model(SavedNetwork(manifest.network, files, manifest.weights_as_exported))
     checkpoint = Checkpoint(**vars(parse_state(folder, manifest, files)), model=model)
     if manifest.format_version == 1:
-        differences = np.array(json.loads(files[HELD_OUT])["corrections"])
+        differences = np.array(json.loads(bytes(files[HELD_OUT]))["corrections"])
         return replace(checkpoint, out_of_fold_logits=_from_differences(checkpoint, differences))
     return checkpoint
 

@@ -105,18 +105,18 @@ def save_state(state: TrainingState, network: SavedNetwork, folder: Path) -> Non
 
 def parse_state(folder: Path, manifest: CheckpointManifest, files: Files) -> TrainingState:
     """Format 1 has no out-of-fold logits as such: `load_checkpoint` recovers them."""
-    columns = json.loads(files[HELD_OUT])
+    columns = json.loads(bytes(files[HELD_OUT]))
     held_out, rows = _from_columns(columns), columns.get("out_of_fold_logits", [])
     logits = np.full((len(held_out), max([1, *map(len, rows)])), np.nan)
     for index, row in enumerate(rows):
         if row:
             logits[index] = np.pad(row, (0, logits.shape[1] - len(row)), constant_values=-np.inf)
     return TrainingState(
-        questions=read_questions(folder / QUESTIONS),
-        heads=load_heads(files[HEADS]),
+        questions=read_questions(folder / QUESTIONS, str(files[QUESTIONS], "utf-8")),
+        heads=load_heads(bytes(files[HEADS])),
         held_out=held_out,
         out_of_fold_logits=logits,
-        trial_questions=read_questions(folder / _TRIAL_QUESTIONS),
+        trial_questions=read_questions(folder / _TRIAL_QUESTIONS, str(files[_TRIAL_QUESTIONS], "utf-8")),
         new_questions=manifest.new_questions,
         fragmentation_limit=manifest.fragmentation_limit,
         word_order=WordOrder(read_array(files[WORD_ORDER]), manifest.word_order_limit),
@@ -130,7 +130,9 @@ def parse_state(folder: Path, manifest: CheckpointManifest, files: Files) -> Tra
 def parse_grades(files: Files) -> Grades:
     if _GRADES not in files:
         return NO_GRADES
-    return Grades(**{name: _from_columns(columns) for name, columns in json.loads(files[_GRADES]).items()})
+    return Grades(
+        **{name: _from_columns(columns) for name, columns in json.loads(bytes(files[_GRADES])).items()}
+    )
 
 
 def _to_columns(answers: LabelledAnswers) -> dict[str, list[Any]]:

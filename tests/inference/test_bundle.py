@@ -1,14 +1,17 @@
 import json
 import shutil
 from dataclasses import replace
-from pathlib import Path
 
+import numpy as np
 import pytest
 from conftest import EXAMPLES, run_grader
 
 import grader
 from grader.inference.bundle import open_bundle, starter_path
 from grader.inference.model_folder import replacing
+from grader.inference.prediction import Predictor
+from grader.inference.runtime import Graphs
+from grader.responses.labelled import LabelledAnswers
 
 
 @pytest.fixture
@@ -107,14 +110,25 @@ def test_of_two_questions_with_one_text_only_the_one_with_the_trained_id_is_know
     assert bundle.heads_for({"copy": replace(first, id="copy"), "1a": first}).keys() == {first.fingerprint}
 
 
-def test_a_bundle_that_is_replaced_while_it_is_being_opened_is_read_again(copy, monkeypatch):
-    read_bytes = Path.read_bytes
+def test_a_bundle_that_is_overwritten_after_it_was_opened_grades_as_it_did(copy):
+    def grades(bundle):
+        predictor = Predictor(Graphs.of(bundle, "cpu"), bundle.questions, bundle.heads)
+        answers = LabelledAnswers.of(["1a"], ["It has no light."], [0])
+        return predictor.logits(answers).tolist(), bundle.word_order.tables.sum(), bundle.token_kinds.sum()
 
-    def replace_first(path):
+    expected, opened = grades(open_bundle(copy)), open_bundle(copy)
+    shutil.copytree(starter_path(), copy, dirs_exist_ok=True)
+    assert grades(opened) == expected
+
+
+def test_a_bundle_that_is_replaced_while_it_is_being_opened_is_read_again(copy, monkeypatch):
+    read = np.fromfile
+
+    def replace_first(path, dtype):
         if path.name == "relation.onnx":
             monkeypatch.undo()
             shutil.copytree(starter_path(), copy, dirs_exist_ok=True)
-        return read_bytes(path)
+        return read(path, dtype)
 
-    monkeypatch.setattr(Path, "read_bytes", replace_first)
+    monkeypatch.setattr(np, "fromfile", replace_first)
     assert open_bundle(copy).files == open_bundle().files
