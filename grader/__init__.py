@@ -8,6 +8,7 @@ from grader.errors import GraderError, checked, needs_extra
 if TYPE_CHECKING:
     from grader.evaluation.job import evaluate
     from grader.export.bundling import export_bundle
+    from grader.jobs.collect import collect_grades
     from grader.jobs.file import score_file, score_table
     from grader.jobs.folder import score_folder
     from grader.jobs.question_draft import draft_questions
@@ -24,6 +25,7 @@ __all__ = [
     "GraderError",
     "ReadOptions",
     "Scorer",
+    "collect_grades",
     "draft_questions",
     "evaluate",
     "export_bundle",
@@ -42,6 +44,7 @@ __all__ = [
 _HOMES = {
     "ReadOptions": "responses.columns",
     "Scorer": "scoring.scorer",
+    "collect_grades": "jobs.collect",
     "draft_questions": "jobs.question_draft",
     "evaluate": "evaluation.job",
     "export_bundle": "export.bundling",

@@ -1,6 +1,6 @@
 """What can become of a row: the columns that scoring adds, and their fixed values."""
 
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 
 import pyarrow as pa
 
@@ -13,6 +13,18 @@ class Status(StrEnum):
     HUMAN = "human"
     BLANK = "blank"
     NOT_ASKED = "not_asked"
+
+
+class Basis(IntEnum):
+    """What a row's status rests on. Run records keep these numbers."""
+
+    MODEL = 0
+    PRECEDENT = 1  # a reference, or a grade from training
+    INPUT = 2  # the input's own human_score
+    STORE = 3  # the row's grade in the store
+    CONFLICT = 4  # its grades there, which differ
+    REPEAT = 5  # grades of the same text, or of the question as it was
+    SITTING = 6
 
 
 class Reason(StrEnum):
@@ -33,6 +45,7 @@ class Reason(StrEnum):
     CONFLICT = "conflict"
     DISPUTED = "disputed"
     QUESTION_CHANGED = "question_changed"
+    ALTERED = "altered"
 
 
 WHY = {
@@ -51,6 +64,7 @@ WHY = {
     Reason.CONFLICT: "people gave it different grades",
     Reason.DISPUTED: "people gave this text different scores",
     Reason.QUESTION_CHANGED: "it was graded before the question changed",
+    Reason.ALTERED: "its row was deleted or typed over in the scored file",
 }
 """Each reason in a teacher's words."""
 

@@ -64,6 +64,8 @@ def answer_key(text: str) -> str:
     if _CODE.search(text):
         return " ".join(words)
     prose = len(words) > 3
+    if prose and text.isupper():
+        return " ".join(words).lower()
     return " ".join([word if word.islower() else _without_case(word, prose) for word in words])
 
 
@@ -73,3 +75,8 @@ def _without_case(word: str, prose: bool) -> str:
     capitalised = letters[1:].islower() and len(letters) > 2 and not any(map(str.isdigit, letters))
     little = letters.lower() in _LITTLE_WORDS and (prose or letters == "No")
     return word.lower() if shouted or capitalised or little else word
+
+
+def some(names: list[str], most: int = 8) -> str:
+    """The first few, for a message."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

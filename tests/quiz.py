@@ -9,8 +9,8 @@ from pathlib import Path
 import pyarrow as pa
 import xlsxwriter
 
+from grader.jobs.current import read_current
 from grader.questions.question_file import read_questions
-from grader.responses.reading import read_scored
 from grader.tables.formats import open_sheet
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -65,9 +65,14 @@ def type_grades(path, grades, change=lambda row: row, **how):
     save(path, [list(rows[0]), *(list(row.values()) for row in rows)], **how)
 
 
+def read_scored(path):
+    return read_current(path).table
+
+
 def human_grades(path):
-    rows = read_scored(path).to_pylist()
-    return {(r.get("student_id"), r["question_id"]): r["score"] for r in rows if r["status"] == "human"}
+    """The grades that a scored file was written with."""
+    rows = (row for row in cells(path) if row["status"] == "human")
+    return {(row.get("student_id"), row["question_id"]): float(row["score"]) for row in rows}
 
 
 def columns(table, *names):

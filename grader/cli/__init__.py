@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from grader.cli import evaluate, gradebook, info, init, report, sample, score, train
+from grader.cli import evaluate, gradebook, grades, info, init, report, sample, score, train
 from grader.cli.console import say
 from grader.cli.streams import guard_standard_streams
 from grader.errors import GraderError, explaining_path_errors
@@ -22,6 +22,7 @@ COMMANDS = (
     score.score,
     init.init,
     sample.sample,
+    grades.grades,
     train.train,
     evaluate.evaluate,
     report.report,

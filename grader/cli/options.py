@@ -17,7 +17,11 @@ class DeviceChoice(StrEnum):
 
 Model = Annotated[
     Path | None,
-    Option("--model", metavar="DIR", help="A model's folder. Else $GRADER_MODEL, else the starter."),
+    Option(
+        "--model",
+        metavar="DIR",
+        help="A model's folder. Else $GRADER_MODEL, else the one that made the output, else the starter.",
+    ),
 ]
 Questions = Annotated[
     Path | None,
@@ -28,9 +32,10 @@ Grades = Annotated[
     Option("--grades", metavar="FILE", help="The store of grades. Else grades.sqlite by the scored file."),
 ]
 Device = Annotated[DeviceChoice, Option("--device", help="auto takes CUDA where it works, else the CPU.")]
-Agreement = Annotated[
-    float,
-    Option("--agreement", metavar="P", help="The agreement with human graders that auto rows must reach."),
+_AGREEMENT = "The agreement with human graders that auto rows must reach."
+Agreement = Annotated[float, Option("--agreement", metavar="P", help=_AGREEMENT)]
+AgreementOrSettled = Annotated[
+    float | None, Option("--agreement", metavar="P", help=f"{_AGREEMENT} Else 0.9, or what a review settled.")
 ]
 
 

@@ -31,7 +31,8 @@ def score(
         ),
     ] = None,
     device: options.Device = options.DeviceChoice.AUTO,
-    agreement: options.Agreement = 0.9,
+    agreement: options.AgreementOrSettled = None,
+    grades: options.Grades = None,
     summary: Annotated[
         Path | None, Option("--summary", metavar="FILE", help="Write counts, timings and drift as JSON.")
     ] = None,
@@ -41,12 +42,18 @@ def score(
     columns: ReadOptions = DEFAULTS,
 ) -> None:
     """Grade a file of answers, or a folder of files."""
+    from grader.grades.store import STORE_NAME
     from grader.jobs.file import score_file
     from grader.jobs.folder import score_folder
-    from grader.records import Kind, check_replaceable
+    from grader.records import RECORD_SUFFIX, Kind, check_replaceable
+    from grader.tables.formats import WRITABLE
 
     if summary:
-        check_replaceable(summary, Kind.SUMMARY, [responses, questions, output])
+        check_replaceable(summary, Kind.SUMMARY, [responses, questions, output, grades])
+        if summary.name.lower().endswith((*WRITABLE, RECORD_SUFFIX, STORE_NAME, ".yaml", ".yml")):
+            raise GraderError(
+                f"--summary writes JSON, and {summary} is a name for another kind of file. Use summary.json."
+            )
     folder = responses.is_dir() or scheduler
     job = partial(score_folder, scheduler=scheduler, finished=_log_file) if folder else partial(score_file)
     try:
@@ -56,6 +63,7 @@ def score(
                 output,
                 model=model,
                 questions=questions,
+                grades=grades,
                 device=device.value,
                 agreement=agreement,
                 columns=columns,
@@ -81,17 +89,19 @@ def _log_file(summary: "Summary") -> None:
 
 
 def _show(summary: "Summary") -> None:
-    from grader.outcomes import Status
+    from grader.outcomes import Reason, Status
     from grader.text import quote_name
 
     files = f"{count(len(summary.files), 'file')} in " if summary.files else ""
     say(f"Read {count(summary.rows, 'row')} from {files}{summary.input} ({summary.layout}).")
     say(f"Model: {summary.model} ({summary.model_identity[:12]}) on {summary.device}")
     say(f"Questions: {summary.questions}")
+    stored = summary.kept_grades + summary.sampled_grades
+    audited = "".join(f"; {rows:,} by an audit at {float(p) * 100:g}%" for p, rows in summary.settled.items())
     notes = {
-        Status.AUTO: f"safe to use at {summary.agreement * 100:g}% agreement",
+        Status.AUTO: f"safe to use at {summary.agreement * 100:g}% agreement{audited}",
         Status.REVIEW: ", ".join(f"{reason} {rows:,}" for reason, rows in summary.reasons.items()),
-        Status.HUMAN: f"{summary.kept_grades:,} kept from the last output" if summary.kept_grades else "",
+        Status.HUMAN: f"{stored:,} from the store of grades" if stored else "",
     }
     for status in Status:
         if rows := summary.statuses.get(status, 0):
@@ -102,13 +112,21 @@ def _show(summary: "Summary") -> None:
         say(f"Not graded: {some([quote_name(name) for name in summary.passed_over])}.")
     if summary.drifted:
         say(f"Answers differ from those the model was trained on; check some: {some(list(summary.drifted))}.")
-    if summary.sampled_grades:
-        say(f"Took {count(summary.sampled_grades, 'grade')} from the files that 'grader sample' made of it.")
+    for note in summary.notes:
+        say(note)
+    if summary.waiting_questions:
+        changed = some(summary.waiting_questions)
+        say(f"Grades wait, because the text or scale of their question has changed: {changed}.")
+        say("'grader grades' shows how to carry them over.")
+    if Reason.CONFLICT in summary.reasons:
+        say("People gave some rows different grades. 'grader grades' lists them.")
     if summary.overruled_grades:
         say(f"{count(summary.overruled_grades, 'grade')} in the input gave way to one typed in the output.")
     if summary.unmatched_grades:
-        say(f"{count(summary.unmatched_grades, 'grade')} matched no row: see {summary.unmatched_file}")
+        say(
+            f"{count(summary.unmatched_grades, 'grade')} matched no row, and stay in {summary.unmatched_file}"
+        )
     if summary.edited_copy:
-        say(f"Only human_score is carried over. Your other edits are in {summary.edited_copy}")
+        say(f"Only grades and comments are carried over. Your other edits are in {summary.edited_copy}")
     place = "standard output" if summary.output == "-" else summary.output
     say(f"Wrote {place} in {summary.seconds['total']:.1f} s.")

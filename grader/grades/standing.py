@@ -33,6 +33,8 @@ VERDICT = np.dtype(
     ]
 )
 _NO_VERDICT = np.array((np.nan, 0, 0, 0, 0, 0, np.nan, 0, 0, np.nan, np.nan, 0), VERDICT)
+CARRIED = "carried over from"
+"""Starts the origin of a decision that was taken from an earlier form of its question."""
 _COMMON_TEXT = 20
 """A text with this many decisions is looked up once a run, and not once a batch."""
 
@@ -70,7 +72,13 @@ def revises(today: Question, earlier: Question) -> bool:
 
 
 def latest_comment(entries: Iterable[Entry]) -> str | None:
-    return next((entry.comment for entry in reversed(list(entries)) if entry.comment is not None), None)
+    said = [entry for entry in entries if entry.comment is not None]
+    return _as_meant(said[-1].comment, said[-1].score, said[-1].saw) if said else None
+
+
+def _as_meant(comment: str | None, score: float | None, saw: float | None) -> str | None:
+    """An empty comment hides a reference's feedback too, unless it was withdrawn together with its grade."""
+    return None if not comment and score is None and saw is not None else comment
 
 
 class Standing:
@@ -160,7 +168,9 @@ class Standing:
             if own == own:  # A grade that reached the input later than a stored one stands in its place.
                 grades = [e for e in grades if own in (e.score, e.input_score)]
             used += [e.id for e in grades]
-            if len({e.score for e in grades}) > 1:
+            if self._outdated and own != own and self._waits(histories[key], entries, question_id):
+                found[row] = (np.nan, False, False, False, False, True)
+            elif len({e.score for e in grades}) > 1:
                 found[row] = (np.nan, False, False, False, True, False)
             elif grades:
                 score = grades[-1].score
@@ -172,16 +182,23 @@ class Standing:
                     False,
                     False,
                 )
-            elif own != own and not entries and self._waits(histories[key], question_id):
-                found[row] = (np.nan, False, False, False, False, True)
         self._used[used] = True
         for name, values in zip(VERDICT.names or (), zip(*found.values(), strict=True), strict=False):
             verdicts.rows[name][list(found)] = values
         return verdicts
 
-    def _waits(self, entries: list[Entry], question_id: str) -> bool:
-        earlier = (self._outdated.get(entry.question) for entry in entries if entry.stands)
-        return any(question and revises(self._questions[question_id], question) for question in earlier)
+    def _waits(self, history: list[Entry], entries: list[Entry], question_id: str) -> bool:
+        """Whether the row has a grade under another form of its question, and none since under this one."""
+        question = self._questions[question_id]
+        decided = max((e.id for e in entries if e.score is not None or e.saw is not None), default=0)
+        for entry in history:
+            other = self._outdated.get(entry.question)
+            if other and entry.stands and entry.id > decided and revises(question, other):
+                # Next week's question under the same id has no bearing on a grade that this one has.
+                regraded = other.question == question.question and not entry.origin.startswith(CARRIED)
+                if regraded or not decided:
+                    return True
+        return False
 
     def _add_stored_texts(
         self, table: pa.Table, texts: Ints, verdicts: Verdicts, lowest: Floats, highest: Floats
@@ -248,10 +265,13 @@ def text_comments(
 ) -> dict[tuple[str, int], str]:
     """The comments that were meant for every answer with a text, by question id and text key."""
     rows = store.query(
-        """SELECT question, text_key, comment FROM decisions
+        """SELECT question, text_key, comment, score, saw FROM decisions
         WHERE text_key IN (SELECT value FROM json_each(?)) AND for_text AND comment IS NOT NULL AND id <= ?
         ORDER BY id""",
         json.dumps(texts),
         revision,
     )
-    return {(today[question], text): comment for question, text, comment in rows if question in today}
+    latest = {
+        (today[question], text): _as_meant(*said) for question, text, *said in rows if question in today
+    }
+    return {key: comment for key, comment in latest.items() if comment is not None}

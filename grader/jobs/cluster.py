@@ -8,7 +8,6 @@ import getpass
 import shutil
 import tempfile
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -26,16 +25,18 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from grader.errors import GraderError
 from grader.files import file_hash, replacing
-from grader.inference.bundle import open_bundle
+from grader.inference.bundle import open_bundle, starter_path
 from grader.inference.runtime import gpu_count
-from grader.jobs.engine import Engine
-from grader.jobs.file import Job, describe_inputs, run, up_to_date
+from grader.jobs.file import Run
+from grader.jobs.job import Job
 from grader.jobs.summary import Summary
 from grader.questions.bank import bank_fingerprint
 from grader.questions.question_file import read_questions
-from grader.responses.reading import LONG, ResponseBatch, open_responses
-from grader.scoring.pipeline import Progress, grade_batch, grade_batches
+from grader.responses.reading import LONG, open_responses
+from grader.scoring.decisions import DECISION
+from grader.scoring.pipeline import Decided, Progress, Reviewed, decide_batches, own_verdicts
 from grader.scoring.scorer import Scorer
+from grader.scoring.status import given_scores
 from grader.tables.formats import PARQUET
 from grader.tables.parquet import row_groups, write_parquet
 from grader.text import digest
@@ -49,7 +50,6 @@ class Task:
     """A job, and the model and questions that the client saw, which each worker must see too."""
 
     job: Job
-    engine: Engine
     model_identity: str
     questions_fingerprint: str | None
 
@@ -64,10 +64,15 @@ class Plan:
 
 
 def run_on_cluster(
-    jobs: Sequence[Job], engine: Engine, address: str, progress: Progress | None
+    jobs: Sequence[Job], address: str, progress: Progress | None
 ) -> Iterator[Summary | GraderError]:
     """The result of each job, as it ends."""
-    tasks = _tasks(jobs, engine)
+    tasks, describe = [], _describer()
+    for job in jobs:
+        try:
+            tasks.append(describe(job))
+        except GraderError as error:
+            yield error
     with _connect(address) as client:
         steps: dict[Future[Any], int] = {}
         pending = as_completed(loop=client.loop)
@@ -85,7 +90,7 @@ def run_on_cluster(
             submit(at, _begin)
         for done, future in enumerate(pending, 1):
             at = steps.pop(future)
-            result = _result(future, jobs[at], address)
+            result = _result(future, tasks[at].job, address)
             if at in failed:
                 continue
             if isinstance(result, GraderError):
@@ -105,21 +110,19 @@ def run_on_cluster(
                 progress(done, done + len(steps))
 
 
-def _tasks(jobs: Sequence[Job], engine: Engine) -> list[Task]:
-    """Paths become absolute, because workers start in other folders."""
-    bundle = open_bundle(engine.model)
-    engine = replace(engine, model=bundle.path.resolve())
+def _describer() -> Callable[[Job], Task]:
+    """Reads each model and question file once. Paths become absolute, since workers start elsewhere."""
+    identity = cache(lambda model: open_bundle(model or starter_path()).identity)
     fingerprint = cache(lambda path: bank_fingerprint(read_questions(path)))
-    tasks = []
-    for job in jobs:
-        known: str | None
-        job = replace(job, source=job.source.absolute(), output=job.output.absolute())
+
+    def describe(job: Job) -> Task:
+        paths = {name: value.absolute() for name, value in vars(job).items() if isinstance(value, Path)}
         if isinstance(job.questions, Path):
-            known, job = fingerprint(job.questions), replace(job, questions=job.questions.absolute())
-        else:
-            known = None if job.questions is None else bank_fingerprint(job.questions)
-        tasks.append(Task(job, engine, bundle.identity, known))
-    return tasks
+            return Task(replace(job, **paths), identity(job.model), fingerprint(job.questions))  # type: ignore[arg-type]
+        given = None if job.questions is None else bank_fingerprint(job.questions)
+        return Task(replace(job, **paths), identity(job.model), given)  # type: ignore[arg-type]
+
+    return describe
 
 
 def _connect(address: str) -> Client:
@@ -161,7 +164,7 @@ def _result(future: Future[Any], job: Job, address: str) -> Any:
 # What follows runs on the workers.
 
 _loading = threading.Lock()
-_scorers: dict[tuple[Engine, str, str | None], Scorer] = {}
+_scorers: dict[tuple[object, ...], Scorer] = {}
 
 
 def _attempt(step: Callable[..., Any], task: Task, *arguments: Any) -> Any:
@@ -173,16 +176,17 @@ def _attempt(step: Callable[..., Any], task: Task, *arguments: Any) -> Any:
 
 
 def _scorer(task: Task) -> Scorer:
-    key = (task.engine, task.model_identity, task.questions_fingerprint)
+    job = task.job
+    key = (job.device, job.agreement, task.model_identity, task.questions_fingerprint)
     with _loading:
         if key not in _scorers:
-            gpus = 0 if task.engine.device == "cpu" else gpu_count()
+            gpus = 0 if job.device == "cpu" else gpu_count()
             gpu = _slot()[0] % gpus if gpus > 1 else 0
-            scorer = task.engine.start(task.job.questions, get_worker().state.nthreads, gpu)
+            scorer = job.start_scorer(get_worker().state.nthreads, gpu)
             same_questions = task.questions_fingerprint in (None, bank_fingerprint(scorer.questions))
             if scorer.bundle.identity != task.model_identity or not same_questions:
                 raise GraderError(
-                    f"A worker sees another model in {task.engine.model}, or other questions, than this "
+                    f"A worker sees another model in {scorer.bundle.path}, or other questions, than this "
                     "machine does. Put them on storage that all share, and leave them alone during a run."
                 )
             _scorers.clear()
@@ -213,41 +217,41 @@ def _parts_folder(job: Job) -> Path:
 
 def _begin(job: Job, scorer: Scorer) -> Summary | Plan:
     """Score a file that cannot be split, and plan one that can."""
-    started = time.perf_counter()
-    made_by = describe_inputs(job, scorer)
-    if summary := up_to_date(job, made_by):
+    run = Run(job, scorer)
+    if summary := run.up_to_date():
         return summary
     groups = len(row_groups(job.source)) if job.source.suffix.lower() in PARQUET else 0
     if groups > 1:
         with open_responses(job.source, scorer.questions, job.columns, 1) as responses:
             groups *= responses.layout == LONG
     if groups < 2:
-        return run(job, scorer, partial(grade_batches, scorer=scorer), started, made_by)
-    parts = [_parts_folder(job) / f"{digest(made_by)}-{group}.parquet" for group in range(groups)]
-    return Plan(made_by, parts, [group for group, part in enumerate(parts) if not part.exists()])
+        return run.write(partial(decide_batches, scorer=scorer))
+    parts = [_parts_folder(job) / f"{digest(run.made_by)}-{group}.parquet" for group in range(groups)]
+    return Plan(run.made_by, parts, [group for group, part in enumerate(parts) if not part.exists()])
 
 
 def _grade_part(job: Job, scorer: Scorer, group: int, part: Path) -> None:
-    """A part holds grades, and no answers."""
+    """A part holds the model's decisions, and no answers."""
     if part.exists():
         return
     with open_responses(job.source, scorer.questions, job.columns, scorer.chunk_rows, group) as responses:
         tables = (
-            grades.append_column("human_score", batch.table["human_score"])
-            for batch, grades in grade_batches(responses.batches, scorer)
+            pa.table({name: decided[name].copy() for name in DECISION.names or ()})
+            for *_, decided in decide_batches(own_verdicts(responses.batches), scorer)
         )
         with replacing(part) as draft:
             write_parquet(tables, draft)
 
 
 def _join(job: Job, scorer: Scorer, plan: Plan) -> Summary:
-    def grading(batches: Iterable[ResponseBatch]) -> Iterator[tuple[ResponseBatch, pa.Table]]:
+    def deciding(batches: Iterable[Reviewed]) -> Iterator[Decided]:
         yield from _from_parts(batches, plan.parts, scorer)
         if file_hash(job.source) != plan.made_by["input_sha256"]:
             shutil.rmtree(_parts_folder(job), ignore_errors=True)
             raise _changed(job.source)
 
-    summary = up_to_date(job, plan.made_by) or run(job, scorer, grading, time.perf_counter(), plan.made_by)
+    run = Run(job, scorer, made_by=plan.made_by)
+    summary = run.up_to_date() or run.write(deciding)
     shutil.rmtree(_parts_folder(job), ignore_errors=True)
     return summary
 
@@ -256,25 +260,24 @@ def _changed(path: Path) -> GraderError:
     return GraderError(f"{path} changed while it was being scored. Run again.")
 
 
-def _from_parts(
-    batches: Iterable[ResponseBatch], parts: Sequence[Path], scorer: Scorer
-) -> Iterator[tuple[ResponseBatch, pa.Table]]:
-    """Each batch with its stored grades. Rows that have gained a person's grade go to the scorer again."""
+def _from_parts(batches: Iterable[Reviewed], parts: Sequence[Path], scorer: Scorer) -> Iterator[Decided]:
+    """Each batch with its stored decisions. A part knew no grade but a row's own, so some are made again."""
     stored = (
         pa.table(piece) for part in parts for piece in pq.ParquetFile(part).iter_batches(scorer.chunk_rows)
     )
     ahead = pq.read_schema(parts[0]).empty_table()
-    for batch in batches:
+    for batch, verdicts in batches:
         rows = len(batch.rows)
         while ahead.num_rows < rows:
             if (piece := next(stored, None)) is None:
                 raise _changed(parts[0].parent)
             ahead = pa.concat_tables([ahead, piece])
-        grades, ahead = ahead.slice(0, rows), ahead.slice(rows)
-        before, now = grades["human_score"].to_numpy(), batch.table["human_score"].to_numpy()
-        grades = grades.drop_columns("human_score")
-        if (changed := ~np.isnan(now) & (before != now)).any():
-            again = grade_batch(batch.only(changed), scorer)
-            places = np.where(changed, rows + np.cumsum(changed) - 1, np.arange(rows))
-            grades = pa.concat_tables([grades, again]).take(places)
-        yield batch, grades
+        decided = np.empty(rows, DECISION)
+        for name in ahead.column_names:
+            decided[name] = ahead[name].slice(0, rows).to_numpy()
+        ahead = ahead.slice(rows)
+        given, own = given_scores(verdicts), batch.table["human_score"].to_numpy()
+        if (changed := ~np.isclose(given["score"], own, 0, 0, equal_nan=True)).any():
+            table = batch.table.filter(changed)
+            decided[changed] = scorer.decide(table["question_id"], table["response"], given[changed])
+        yield batch, verdicts, decided

@@ -11,6 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from grader.grades.standing import Verdicts
+from grader.outcomes import Basis
 from grader.questions.bank import QuestionBank
 from grader.text import number_text
 
@@ -48,7 +50,13 @@ class Summary:
     unmatched_grades: int = 0
     unmatched_file: str | None = None
     edited_copy: str | None = None
-    """Where the earlier output was copied, if it had edits outside `human_score`."""
+    """Where the earlier output was copied, if it held edits that the store does not take in."""
+    settled: dict[str, int] = field(default_factory=dict)
+    """The `auto` rows that a sitting settled, by the agreement that its audit showed."""
+    waiting_questions: list[str] = field(default_factory=list)
+    """Those with grades from before their text or scale changed."""
+    notes: list[str] = field(default_factory=list)
+    """What was taken in from edited files, and what was not."""
     seconds: dict[str, float] = field(default_factory=dict)
     up_to_date: bool = False
     """Whether the output of an earlier run was left as it is."""
@@ -72,11 +80,13 @@ class Summary:
         return asdict(self) | {"drifted": self.drifted, "files": [file.as_json() for file in self.files]}
 
 
-def combine(files: Sequence[Summary], folder: str, output: str, seconds: float) -> Summary:
+def combine(files: Sequence[Summary], folder: str, output: str, notes: list[str], seconds: float) -> Summary:
     tally = Tally({})
     for file in files:
         tally.reasons.update(file.reasons)
         tally.scores.update(file.scores)
+        tally.settled.update(file.settled)
+        tally.waiting.update(file.waiting_questions)
         for question, counts in file.by_question.items():
             tally.by_question[question].update(counts)
         for question, moments in file.novelty.items():
@@ -99,8 +109,10 @@ def combine(files: Sequence[Summary], folder: str, output: str, seconds: float) 
         kept_grades=sum(file.kept_grades for file in files),
         overruled_grades=sum(file.overruled_grades for file in files),
         unmatched_grades=sum(file.unmatched_grades for file in files),
-        unmatched_file=", ".join(file.unmatched_file for file in files if file.unmatched_file) or None,
+        unmatched_file=", ".join(dict.fromkeys(file.unmatched_file for file in files if file.unmatched_file))
+        or None,
         edited_copy=", ".join(file.edited_copy for file in files if file.edited_copy) or None,
+        notes=list(dict.fromkeys([*notes, *(note for file in files for note in file.notes)])),
         seconds={"total": round(seconds, 3)},
         up_to_date=all(file.up_to_date for file in files),
         files=list(files),
@@ -122,6 +134,21 @@ class Tally:
         self.scores: Counter[str] = Counter()
         self.novelty: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(3))
         self.unknown: list[str] = []
+        self.settled: Counter[str] = Counter()
+        self.waiting: set[str] = set()
+        self.grades: Counter[str] = Counter()
+
+    def add_verdicts(self, question_ids: pa.Array, grades: pa.Table, verdicts: Verdicts) -> None:
+        rows = verdicts.rows
+        self.grades.update(
+            sampled=int(rows["sampled"].sum()),
+            kept=int((rows["stored"] & ~rows["sampled"]).sum()),
+            overruled=int(rows["overrules"].sum()),
+        )
+        self.waiting.update(question_ids.filter(rows["waiting"]).unique().to_pylist())
+        audited = rows["agreement"][grades["basis"].to_numpy() == Basis.SITTING]
+        for agreement, count in zip(*np.unique(audited[audited > 0], return_counts=True), strict=True):
+            self.settled[number_text(agreement)] += int(count)
 
     def add(self, question_ids: pa.Array, grades: pa.Table) -> None:
         known = pc.is_in(question_ids, self._known)
@@ -160,6 +187,11 @@ class Tally:
             by_question={name: _sorted(counts) for name, counts in sorted(self.by_question.items())},
             novelty={name: moments.round(4).tolist() for name, moments in sorted(self.novelty.items())},
             unknown_questions=self.unknown,
+            sampled_grades=self.grades["sampled"],
+            kept_grades=self.grades["kept"],
+            overruled_grades=self.grades["overruled"],
+            settled=_sorted(self.settled),
+            waiting_questions=sorted(self.waiting),
         )
 
 

@@ -5,14 +5,17 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
+from rapidfuzz.distance import OSA
+from rapidfuzz.process import cdist
 
 from grader.arrays import Flags, Floats, Ints
 from grader.questions.bank import Question
-from grader.text import fold_case
+from grader.text import answer_key, fold_case
 
 NONE = -1
 
 _TERM = re.compile(r"\w+(?:['\u2019]\w+)?|[^\w\s.,;:!?'\"()\u2018-\u201d]")
+_NOT_A_TERM = re.compile(r"[\s.,;:!?'\"()\u2018-\u201d]+")
 _DECISIVE = re.compile(
     r"no|not|never|none|nor|neither|cannot|without|only|less|more|.*n['\u2019]t|.*[\d\W].*|[^ai]"
 )
@@ -25,42 +28,41 @@ _LEAST_SIMILARITY = 0.5
 
 
 def find_copies(question: Question, texts: Sequence[str], similarity: Floats) -> tuple[Ints, Flags]:
-    """For each answer, the reference that it repeats or NONE, and whether only case and spacing differ.
+    """For each answer, the reference that it repeats or NONE, and whether it is the same text.
 
     An answer that repeats references of different scores equally well repeats none.
     """
     references = question.references
     copied, exact = np.full(len(texts), NONE), np.zeros(len(texts), bool)
-    plains = [fold_case(reference.text) for reference in references]
+    folded = [fold_case(reference.text) for reference in references]
     answers = [fold_case(text) for text in texts] if references else []
-    apart = abs(np.subtract.outer(list(map(len, answers)), list(map(len, plains))))
+    apart = abs(np.subtract.outer(list(map(len, answers)), list(map(len, folded))))
     alike = similarity[: len(answers)] > _LEAST_SIMILARITY
     near = (apart == 0) | (alike & (apart <= _MOST_CHARACTERS_APART))
-    # A typo brings in at most one letter. That rules out nearly every pair before its words are compared.
-    letters = _letter_counts([text * kept for text, kept in zip(answers, near.any(1).tolist(), strict=True)])
-    for place, own in enumerate(_letter_counts(plains)):
-        rows = np.flatnonzero(near[:, place])
-        near[rows, place] = (letters[rows] - own).clip(min=0).sum(1) <= _most_slips(_terms(plains[place]))
-    known = {term for text in (fold_case(question.question), *plains) for term in _terms(text)}
+    # The edit distance rules out nearly every pair before its words are compared one by one.
+    rows = np.flatnonzero(near.any(1))
+    written = [_NOT_A_TERM.sub("", answers[row]) for row in rows]
+    for index, text in enumerate(folded if written else ()):
+        terms = _terms(text)
+        limit = _most_slips(terms) + max(map(len, terms), default=0)
+        distances = cdist([_NOT_A_TERM.sub("", text)], written, scorer=OSA.distance, score_cutoff=limit)
+        near[rows, index] &= distances[0] <= limit
+    known = {term for text in (fold_case(question.question), *folded) for term in _terms(text)}
     for row in np.flatnonzero(near.any(1)).tolist():
         candidates = np.flatnonzero(near[row]).tolist()
-        if same := [i for i in candidates if plains[i] == answers[row]]:
+        identical = []
+        if same := [i for i in candidates if folded[i] == answers[row]]:
             # Letter case decides where references differ in nothing else, as "CO" and "Co" do.
-            found = [i for i in same if references[i].text.split() == texts[row].split()] or same
+            key = answer_key(texts[row])
+            identical = [i for i in same if answer_key(references[i].text) == key]
+            found = identical or same
         else:
-            written = _TERM.findall(answers[row])
-            slips = {i: _slips(written, _terms(plains[i]), known) for i in candidates}
+            words = _TERM.findall(answers[row])
+            slips = {i: _slips(words, _terms(folded[i]), known) for i in candidates}
             found = [i for i in candidates if slips[i] == min(slips.values()) < np.inf]
         if len({references[i].score for i in found}) == 1:
-            copied[row], exact[row] = found[0], bool(same)
+            copied[row], exact[row] = found[0], bool(identical)
     return copied, exact
-
-
-def _letter_counts(texts: list[str]) -> Ints:
-    """[N, 26], for a to z."""
-    codes = np.frombuffer("".join(texts).encode("ascii", "replace"), np.uint8) - np.uint8(ord("a"))
-    starts = np.repeat(26 * np.arange(len(texts)), list(map(len, texts)))
-    return np.bincount((starts + codes)[codes < 26], minlength=26 * len(texts)).reshape(-1, 26)
 
 
 def _most_slips(meant: list[str]) -> int:
@@ -96,8 +98,5 @@ def _slips(written: list[str], meant: list[str], known: set[str]) -> float:
 
 def _is_typo(word: str, meant: str) -> bool:
     """One letter dropped, added, changed or swapped. A new first letter often reverses: "atypical"."""
-    start = next((at for at, letter in enumerate(word) if letter != meant[at : at + 1]), len(word))
-    if not start or len(meant) < _SHORTEST_MISSPELT_WORD or not (word + meant).isalpha():
-        return False
-    a, b = word[start:], meant[start:]
-    return a[1:] in (b, b[1:]) or a == b[1:] or a == b[1::-1] + b[2:]
+    plausible = word[:1] == meant[:1] and len(meant) >= _SHORTEST_MISSPELT_WORD and (word + meant).isalpha()
+    return plausible and OSA.distance(word, meant, score_cutoff=1) <= 1

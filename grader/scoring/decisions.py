@@ -1,120 +1,122 @@
-"""From a raw prediction to a grade: the score, its confidence, the matched reference and the status."""
+"""From a raw prediction to the model's decision on a text: its score, confidence and matched reference."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from enum import IntEnum
 
 import numpy as np
 
-from grader.arrays import Flags, Floats
-from grader.inference.bundle import Bundle, evidence_key
-from grader.inference.calibration import known_thresholds, new_question_threshold, probabilities
-from grader.inference.heads import QuestionHead
+from grader.arrays import Flags, Floats, Ints
+from grader.inference.calibration import Policy, probabilities
+from grader.inference.heads import DISPUTED
 from grader.inference.prediction import Prediction
+from grader.inference.tokens import Tokens
 from grader.outcomes import Reason
-from grader.questions.bank import Question
 from grader.scoring.copies import NONE, find_copies
 
 CUDA_TOLERANCE = 0.02
 """How far fp16 batching may move a probability. On CUDA, `auto` needs this much above the threshold."""
-
 MATCH_SIMILARITY = 0.5
 """An answer that is less like every reference of its score than this matches none."""
-
 MATCH_CONFIDENCE = 0.5
 """Below this, feedback for the suggested score is too likely to be the wrong feedback."""
 
 REASONS = list(Reason)
-
 DECISION = np.dtype(
     [
         ("score", np.float64),
-        ("confidence", np.float64),
-        ("reference", np.int32),
+        ("confidence", np.float64),  # the model's probability of that score
+        ("reference", np.int32),  # an index into the question's references, or NONE
         ("similarity", np.float64),
-        ("reason", np.int8),
+        ("reason", np.int8),  # why the model alone would ask for review: an index into REASONS, or NONE
         ("novelty", np.float64),
+        ("precedent", np.float64),  # the score that this very text has as a reference, or had in training
+        ("disputed", np.bool_),  # it had different scores in training
     ]
 )
-"""A decided row. `reference` is a place among the question's, and `reason` one in REASONS, or NONE."""
+
+
+class Authority(IntEnum):
+    """What a score that comes from outside the model takes the place of."""
+
+    SUGGESTION = 0  # a score of the model's that needs review
+    AUDIT = 1  # any score of the model's
+    PERSON = 2  # a precedent too
+
+
+GIVEN = np.dtype([("score", np.float64), ("authority", np.int8)])
 
 
 def undecided(count: int) -> np.ndarray:
-    return np.full(count, np.array((np.nan, np.nan, NONE, np.nan, NONE, np.nan), DECISION))
+    return np.full(count, np.array((np.nan, np.nan, NONE, np.nan, NONE, np.nan, np.nan, False), DECISION))
+
+
+def nothing_given(count: int) -> np.ndarray:
+    return np.full(count, np.array((np.nan, Authority.SUGGESTION), GIVEN))
 
 
 @dataclass(frozen=True)
-class Policy:
-    """How one question's logits become grades. With no threshold, the evidence supports no `auto`."""
+class Inspection:
+    """All that the model and the checks make of some answers to one question."""
 
-    temperature: float
-    threshold: float | None
-
-
-def policies(bundle: Bundle, agreement: float, device: str) -> Callable[[Question], Policy]:
-    known = known_thresholds(bundle.known, agreement)
-    new = new_question_threshold(bundle.new, agreement)
-    margin = CUDA_TOLERANCE if device == "cuda" else 0
-
-    def policy(question: Question) -> Policy:
-        trained = question.fingerprint in bundle.heads
-        threshold = known.get(evidence_key(question)) if trained else new
-        temperature = (bundle.known if trained else bundle.new).temperature
-        return Policy(temperature, None if threshold is None else threshold + margin)
-
-    return policy
+    texts: list[str]
+    tokens: Tokens
+    vectors: Floats
+    prediction: Prediction
+    trained_labels: Ints
+    """Each text's label in training, as `QuestionHead.earlier_labels` gives it."""
+    doubts: dict[Reason, Flags]
+    """These always send an answer to review."""
+    suspicions: dict[Reason, Flags]
+    """These send it to review where it would get credit."""
 
 
-def decide(
-    prediction: Prediction,
-    policy: Policy,
-    human_scores: Floats,
-    texts: list[str],
-    learnt: QuestionHead | None,
-    suspicions: dict[Reason, Flags],
-    doubts: dict[Reason, Flags],
-) -> np.ndarray:
-    """Decide the prediction's rows. `human_scores` is NaN where no person has graded.
-
-    `doubts` always send a row to review. `suspicions` do so where the model would give it credit.
-    """
-    question, similarity = prediction.question, prediction.similarity
-    decided = undecided(len(prediction.rows))
+def decide(inspection: Inspection, policy: Policy, given: np.ndarray) -> np.ndarray:
+    """A DECISION for each answer. A GIVEN score is taken here, so that the reference is one of that score."""
+    prediction, trained = inspection.prediction, inspection.trained_labels
+    question, scale = prediction.question, np.array(prediction.question.scores)
+    decided, rows = undecided(len(given)), np.arange(len(given))
     probs = probabilities(prediction.logits, policy.temperature)
-    reference_scores = np.array([reference.score for reference in question.references])
-    copied, exact = find_copies(question, texts, similarity)
-    # A near copy takes its reference's score, but only the model's confidence in it: a slip may matter.
-    levels = probs.argmax(1)
-    levels[copied != NONE] = np.searchsorted(question.scores, reference_scores[copied[copied != NONE]])
-    score, confidence = np.array(question.scores)[levels], probs[np.arange(len(levels)), levels]
+    reference_labels = np.searchsorted(scale, [reference.score for reference in question.references])
+    copied, exact = find_copies(question, inspection.texts, prediction.similarity)
 
-    # A person has already given these texts their score: a grader, or the author of the reference.
-    given = np.full(len(texts), np.nan)
-    if learnt:
-        earlier = learnt.earlier_labels(texts)
-        given[earlier >= 0] = np.array(question.scores)[earlier[earlier >= 0]]
-    given[exact] = score[exact]
-    given = np.where(np.isnan(human_scores), given, human_scores)
-    score, confidence = np.where(np.isnan(given), (score, confidence), (given, np.ones(len(given))))
-    decided["score"], decided["confidence"] = score, confidence.round(4)
+    # A near copy takes its reference's score, but only the model's confidence in it: a slip may matter.
+    labels = probs.argmax(1)
+    labels[copied != NONE] = reference_labels[copied[copied != NONE]]
+    labels = np.where(~exact & (trained >= 0), trained, labels)
+    has_precedent = exact | (trained >= 0)
+    decided["precedent"][has_precedent] = scale[labels[has_precedent]]
+    decided["disputed"] = ~exact & (trained == DISPUTED)
+    decided["reason"] = _reasons(inspection, policy, probs[rows, labels], credited=labels > 0)
+
+    needed = np.select([has_precedent, decided["reason"] == NONE], [Authority.PERSON, Authority.AUDIT])
+    taken = ~np.isnan(given["score"]) & (given["authority"] >= needed)
+    labels[taken] = np.searchsorted(scale, given["score"][taken])
+    confidence = probs[rows, labels]
+    decided["score"], decided["confidence"] = scale[labels], confidence.round(4)
     decided["novelty"] = prediction.novelty
 
     if question.references:
-        repeats = np.arange(len(reference_scores)) == copied[:, None]
-        possible = reference_scores == score[:, None]
-        resembles = (similarity >= MATCH_SIMILARITY) & (confidence >= MATCH_CONFIDENCE)[:, None]
-        possible &= resembles | repeats
+        sure = taken | has_precedent | (confidence >= MATCH_CONFIDENCE)
+        repeats = np.arange(len(reference_labels)) == copied[:, None]
+        resembles = (prediction.similarity >= MATCH_SIMILARITY) & sure[:, None]
+        possible = (reference_labels == labels[:, None]) & (resembles | repeats)
         best = np.where(possible, np.where(repeats, np.inf, prediction.closeness), -np.inf).argmax(1)
         matched = possible.any(1)
         decided["reference"][matched] = best[matched]
-        decided["similarity"][matched] = similarity[matched, best[matched]].astype(np.float64).round(4)
-
-    if policy.threshold is None:
-        decided["reason"] = REASONS.index(Reason.NO_EVIDENCE)
-    else:
-        decided["reason"][confidence < policy.threshold] = REASONS.index(Reason.LOW_CONFIDENCE)
-    credited = np.isnan(given) & (score > question.scores[0])
-    for reason, flagged in suspicions.items():
-        decided["reason"][flagged & credited] = REASONS.index(reason)
-    for reason, flagged in doubts.items():
-        decided["reason"][flagged] = REASONS.index(reason)
+        decided["similarity"][matched] = (
+            prediction.similarity[rows, best][matched].astype(np.float64).round(4)
+        )
     return decided
+
+
+def _reasons(inspection: Inspection, policy: Policy, confidence: Floats, credited: Flags) -> Ints:
+    """Where several apply, the last one that is set is the most telling."""
+    if policy.threshold is None:
+        reasons = np.full(len(confidence), REASONS.index(Reason.NO_EVIDENCE))
+    else:
+        reasons = np.where(confidence < policy.threshold, REASONS.index(Reason.LOW_CONFIDENCE), NONE)
+    for reason, flagged in inspection.suspicions.items():
+        reasons[flagged & credited] = REASONS.index(reason)
+    for reason, flagged in inspection.doubts.items():
+        reasons[flagged] = REASONS.index(reason)
+    return reasons

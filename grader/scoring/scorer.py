@@ -1,29 +1,37 @@
 """A model, its questions and a device, ready to grade."""
 
+import copy
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from grader.arrays import Flags, Floats, Ints
+from grader.arrays import Flags, Ints
 from grader.errors import GraderError
+from grader.grades.standing import Verdicts
 from grader.inference import runtime
 from grader.inference.bundle import open_bundle
+from grader.inference.heads import UNSEEN
+from grader.inference.network import Network
 from grader.inference.prediction import Predictor
-from grader.outcomes import DEFAULT_AGREEMENT, GRADE_SCHEMA, Reason, Status
+from grader.outcomes import DEFAULT_AGREEMENT, Reason
 from grader.questions.bank import QuestionBank
 from grader.questions.question_file import read_questions
 from grader.scoring.copies import NONE
-from grader.scoring.decisions import REASONS, decide, policies, undecided
+from grader.scoring.decisions import CUDA_TOLERANCE, REASONS, Inspection, decide, undecided
 from grader.scoring.legibility import unreadable
+from grader.scoring.status import Answers, finish, given_scores
 from grader.scoring.suspicion import suspicions
+from grader.tables.sheet import as_text, flags, is_filled
 
 _CHUNK_ROWS = {"cpu": 16_384, "cuda": 32_768}
 _REMEMBERED_CHUNKS = 4
-_STATUSES = list(Status)
+_MOST_CHARACTERS = 20_000
+"""Far past what an encoder reads. Tokenising the rest of a longer answer would only cost memory."""
 
 
 def check_agreement(agreement: float) -> None:
@@ -50,143 +58,151 @@ class Scorer:
     ) -> None:
         check_agreement(agreement)
         self.agreement = agreement
-        self.bundle = bundle = open_bundle(model)
-        if questions is None:
-            questions = bundle.questions
-        self.questions: QuestionBank = (
-            questions if isinstance(questions, Mapping) else read_questions(Path(questions))
-        )
-        graphs, self.device = runtime.start(bundle, device, threads=threads, gpu=gpu)
+        self.bundle = open_bundle(model)
+        bank = self._read(questions)
+        graphs, self.device = runtime.start(self.bundle, device, threads=threads, gpu=gpu)
         self.chunk_rows = _CHUNK_ROWS[self.device.name]
-        self.predictor = Predictor(graphs, self.questions, bundle.heads)
-        self._policy = policies(bundle, agreement, self.device.name)
+        self._set_questions(graphs, bank)
+
+    def with_questions(self, questions: Path | str | QuestionBank | None) -> "Scorer":
+        """A scorer for other questions, which shares this one's loaded model."""
+        other = copy.copy(self)
+        other._set_questions(self.predictor.network, self._read(questions))
+        return other
+
+    def _read(self, questions: Path | str | QuestionBank | None) -> QuestionBank:
+        if questions is None:
+            return self.bundle.questions
+        return questions if isinstance(questions, Mapping) else read_questions(Path(questions))
+
+    def _set_questions(self, network: Network, questions: QuestionBank) -> None:
+        self.questions = questions
+        self.predictor = Predictor(network, questions, self.bundle.heads_for(questions))
+        margin = CUDA_TOLERANCE if self.device.name == "cuda" else 0
+        self.policies = {
+            key: policy if policy.threshold is None else replace(policy, threshold=policy.threshold + margin)
+            for key, policy in self.bundle.policies(questions, self.agreement).items()
+        }
         self._recent: deque[tuple[pa.Array, np.ndarray]] = deque(maxlen=_REMEMBERED_CHUNKS)
 
-        # Tables by question number. An unknown question has the number -1, and so the last entry.
-        bank = self.predictor.questions
+        # Tables by question index. An unknown question has the index -1, and so the last entry.
+        bank, from_references = self.predictor.questions, self.bundle.grades_new_questions
         self._ids = pa.array([q.id for q in bank], pa.string())
         self._lowest = np.array([*(q.scores[0] for q in bank), np.nan])
         self._gradable = np.array(
-            [
-                *(
-                    q.id in self.predictor.heads or bool(q.references and bundle.grades_new_questions)
-                    for q in bank
-                ),
-                False,
-            ]
+            [*(q.id in self.predictor.heads or bool(q.references and from_references) for q in bank), False]
         )
-        self._ungradable = Reason.NO_REFERENCES if bundle.grades_new_questions else Reason.NOT_TRAINED
+        self._ungradable = Reason.NO_REFERENCES if from_references else Reason.NOT_TRAINED
         self._first_reference = np.cumsum([0, *(len(q.references) for q in bank)])
-        self._reference_ids = pa.array([r.id for q in bank for r in q.references], pa.string())
-        self._feedback = pa.array([r.feedback or None for q in bank for r in q.references], pa.string())
+        references = [reference for question in bank for reference in question.references]
+        self._matches = pa.table(
+            {
+                "reference_id": pa.array([r.id for r in references], pa.string()),
+                "feedback": pa.array([r.feedback or None for r in references], pa.string()),
+            }
+        )
 
-    def grade(
+    def grade(self, question_ids: pa.Array, responses: pa.Array) -> pa.Table:
+        """What `finish` gives for answers that no person has graded."""
+        verdicts = Verdicts.of(np.full(len(responses), np.nan))
+        decided = self.decide(question_ids, responses, given_scores(verdicts))
+        return self.finish(question_ids, responses, np.ones(len(responses), bool), verdicts, decided)
+
+    def decide(
         self,
         question_ids: pa.Array,
         responses: pa.Array,
-        human_scores: pa.Array | None = None,
+        given: np.ndarray,
         progress: Callable[[int], None] | None = None,
-    ) -> pa.Table:
-        """The columns of GRADE_SCHEMA, and `novelty`, for checked rows. `progress` hears of finished rows."""
-        question_ids, responses = (_contiguous(column, pa.string()) for column in (question_ids, responses))
-        human = np.full(len(responses), np.nan)
-        if human_scores is not None:
-            human = _contiguous(human_scores, pa.float64()).to_numpy(zero_copy_only=False)
-        numbers = pc.index_in(question_ids, self._ids).fill_null(-1).to_numpy()
-        blank = pc.equal(pc.utf8_trim_whitespace(responses), "").to_numpy(zero_copy_only=False)
-        rows = np.flatnonzero(self._gradable[numbers] & ~blank)
+    ) -> np.ndarray:
+        """Run the model: a DECISION for each row. `progress` hears how many more rows are finished."""
+        indices, responses = self._indices(question_ids), as_text(responses)
+        rows = np.flatnonzero(self._gradable[indices] & is_filled(responses))
         report = progress or (lambda count: None)
         report(len(responses) - len(rows))
-
         decided = undecided(len(responses))
+        decided["reason"][~self._gradable[indices]] = REASONS.index(self._ungradable)
         for start in range(0, len(rows), 2 * self.chunk_rows):
             part = rows[start : start + 2 * self.chunk_rows]
-            decided[part] = self._decide_distinct(numbers[part], responses.take(part), human[part], report)
-        return self._table(decided, numbers, blank, human)
+            texts = responses.take(part)
+            cut = part[flags(pc.greater(pc.utf8_length(texts), _MOST_CHARACTERS))]
+            texts = pc.utf8_slice_codeunits(texts, 0, _MOST_CHARACTERS) if len(cut) else texts
+            decided[part] = self._decide_distinct(indices[part], texts, given[part], report)
+            decided["reason"][cut], decided["precedent"][cut] = REASONS.index(Reason.TOO_LONG), np.nan
+        return decided
+
+    def finish(
+        self,
+        question_ids: pa.Array,
+        responses: pa.Array,
+        asked: Flags,
+        verdicts: Verdicts,
+        decided: np.ndarray,
+    ) -> pa.Table:
+        """The rows' grades, as `status.finish` gives them."""
+        indices, reference = self._indices(question_ids), decided["reference"]
+        matches = self._matches.take(
+            pa.array(self._first_reference[indices] + reference, mask=reference == NONE)
+        )
+        return finish(Answers(as_text(responses), asked, self._lowest[indices]), verdicts, decided, matches)
+
+    def inspect(
+        self, question_id: str, texts: Sequence[str], done: Callable[[Ints], None] | None = None
+    ) -> Inspection:
+        """The vectors, logits and flags of one or more answers. `done` hears of the encoded rows."""
+        indices = np.full(len(texts), self.predictor.question_indices[question_id])
+        return next(self._inspect(indices, pa.array(texts, pa.string()), done))
+
+    def _indices(self, question_ids: pa.Array) -> Ints:
+        return pc.index_in(as_text(question_ids), self._ids).fill_null(-1).to_numpy()
 
     def _decide_distinct(
-        self, numbers: Ints, texts: pa.Array, human: Floats, report: Callable[[int], None]
+        self, indices: Ints, texts: pa.Array, given: np.ndarray, report: Callable[[int], None]
     ) -> np.ndarray:
         """Compute equal rows once, within this chunk and the last few."""
-        parts = [pa.array(part).cast(pa.string()) for part in (numbers, human)]
+        parts = [pa.array(part).cast(pa.string()) for part in (indices, given["score"], given["authority"])]
         distinct = pc.binary_join_element_wise(*parts, texts, " ").dictionary_encode()
-        keys, places = distinct.dictionary, distinct.indices.to_numpy()
-        _, first, repeats = np.unique(places, return_index=True, return_counts=True)
-
+        keys, key_of_row = distinct.dictionary, distinct.indices.to_numpy()
+        _, first, repeats = np.unique(key_of_row, return_index=True, return_counts=True)
         decided = undecided(len(keys))
         new = np.arange(len(keys))
         for earlier_keys, earlier in self._recent.copy():
             found = pc.index_in(earlier_keys, keys).fill_null(-1).to_numpy()
             decided[found[found >= 0]] = earlier[found >= 0]
             new = np.setdiff1d(new, found, assume_unique=True)
-        report(len(places) - int(repeats[new].sum()))
+        report(len(key_of_row) - int(repeats[new].sum()))
         if len(new):
             rows = first[new]
-            decided[new] = self._decide(
-                numbers[rows],
-                texts.take(rows),
-                human[rows],
-                lambda done: report(int(repeats[new[done]].sum())),
+            inspections = self._inspect(
+                indices[rows], texts.take(rows), lambda done: report(int(repeats[new[done]].sum()))
             )
+            for inspection in inspections:
+                own, policy = inspection.prediction.rows, self.policies[inspection.prediction.question.id]
+                decided[new[own]] = decide(inspection, policy, given[rows[own]])
             self._recent.append((keys.take(new), decided[new]))
-        return decided[places]
+        return decided[key_of_row]
 
-    def _decide(
-        self, numbers: Ints, texts: pa.Array, human: Floats, done: Callable[[Ints], None]
-    ) -> np.ndarray:
+    def _inspect(
+        self, indices: Ints, texts: pa.Array, done: Callable[[Ints], None] | None
+    ) -> Iterator[Inspection]:
         bundle = self.bundle
-        tokens = bundle.tokenizer.tokenise(texts)
-        limit = bundle.fragmentation_limit
-        vectors = self.predictor.encode(numbers, tokens, done)
-        decided = undecided(len(texts))
-        for prediction in self.predictor.predict(numbers, tokens, vectors):
+        all_tokens = bundle.tokenizer.tokenise(texts)
+        vectors = self.predictor.encode(indices, all_tokens, done)
+        for prediction in self.predictor.predict(indices, all_tokens, vectors):
             rows, question = prediction.rows, prediction.question
-            answers, own, learnt = texts.take(rows), tokens.take(rows), self.predictor.heads.get(question.id)
-            decided[rows] = decide(
-                prediction,
-                self._policy(question),
-                human[rows],
-                answers.to_pylist(),
-                learnt,
-                suspicions(answers, own, question, bundle.tokenizer, bundle.word_order),
-                {
-                    Reason.TOO_LONG: bundle.tokenizer.overflows(own),
-                    Reason.UNREADABLE: unreadable(answers, own, bundle.token_kinds, limit, learnt),
-                },
+            answers, tokens, head = (
+                texts.take(rows),
+                all_tokens.take(rows),
+                self.predictor.heads.get(question.id),
             )
-        return decided
-
-    def _table(self, decided: np.ndarray, numbers: Ints, blank: Flags, human: Floats) -> pa.Table:
-        """Add the rows that need no model, and turn codes into text."""
-        by_person, blank = ~np.isnan(human), blank & (numbers >= 0)
-        reason = np.select(
-            [by_person | blank, numbers < 0, ~self._gradable[numbers]],
-            [NONE, REASONS.index(Reason.UNKNOWN_QUESTION), REASONS.index(self._ungradable)],
-            decided["reason"],
-        )
-        status = np.select(
-            [by_person, blank, reason != NONE],
-            [_STATUSES.index(status) for status in (Status.HUMAN, Status.BLANK, Status.REVIEW)],
-            _STATUSES.index(Status.AUTO),
-        )
-        reference = pa.array(
-            self._first_reference[numbers] + decided["reference"], mask=decided["reference"] == NONE
-        )
-        columns = [
-            _nullable(np.select([by_person, blank], [human, self._lowest[numbers]], decided["score"])),
-            _nullable(np.where(by_person | blank, 1.0, decided["confidence"])),
-            self._reference_ids.take(reference),
-            _nullable(decided["similarity"]),
-            pa.array(_STATUSES, pa.string()).take(status),
-            pa.array(REASONS, pa.string()).take(pa.array(reason, mask=reason == NONE)),
-            self._feedback.take(reference),
-        ]
-        return pa.table(columns, GRADE_SCHEMA).append_column("novelty", _nullable(decided["novelty"]))
-
-
-def _contiguous(column: pa.Array | pa.ChunkedArray, kind: pa.DataType) -> pa.Array:
-    return (column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column).cast(kind)
-
-
-def _nullable(values: Floats) -> pa.Array:
-    return pa.array(np.ascontiguousarray(values), mask=np.isnan(values))
+            listed = answers.to_pylist()
+            illegible = unreadable(answers, tokens, bundle.token_kinds, bundle.fragmentation_limit, head)
+            yield Inspection(
+                texts=listed,
+                tokens=tokens,
+                vectors=vectors[rows],
+                prediction=prediction,
+                trained_labels=head.earlier_labels(listed) if head else np.full(len(rows), UNSEEN),
+                doubts={Reason.TOO_LONG: bundle.tokenizer.overflows(tokens), Reason.UNREADABLE: illegible},
+                suspicions=suspicions(answers, tokens, question, bundle.tokenizer, bundle.word_order),
+            )

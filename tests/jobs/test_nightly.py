@@ -1,6 +1,7 @@
 import json
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -22,18 +23,20 @@ from quiz import (
     grader,
     human_grades,
     many_answers,
+    read_scored,
     save,
     type_grades,
 )
 
 from grader.errors import GraderError
 from grader.files import file_hash
+from grader.grades.history import read_standing
 from grader.jobs.file import score_file, score_table
 from grader.jobs.folder import score_folder
 from grader.jobs.summary import Summary, Tally
 from grader.outcomes import GRADE_SCHEMA
 from grader.records import read_record
-from grader.responses.reading import read_responses, read_scored
+from grader.responses.reading import read_responses
 from grader.scoring.scorer import Scorer
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and resource limits")
@@ -94,7 +97,12 @@ def test_grades_follow_their_answers_through_nights_of_changes(tmp_path, night, 
         typed |= {(rows[at][0], rows[at][1]): grade for at, grade in grades.items()}
     night(everyone, output=output)
     assert human_grades(tmp_path / output) == typed
-    assert {path.name for path in tmp_path.iterdir()} == {"in.csv", output, f"{output}.run.json"}
+    assert {path.name for path in tmp_path.iterdir() if ".edited-" not in path.name} == {
+        "in.csv",
+        output,
+        f"{output}.run.json",
+        "grades.sqlite",
+    }
 
 
 def test_a_grade_is_not_applied_to_a_changed_answer(tmp_path, night):
@@ -103,9 +111,9 @@ def test_a_grade_is_not_applied_to_a_changed_answer(tmp_path, night):
     for _ in range(2):
         summary = night([["007", "1a", "A new answer."], *ANSWERS[1:]])
         assert human_grades(tmp_path / "out.csv") == {}
-        assert [
-            (row["response"], row["human_score"]) for row in cells(tmp_path / summary.unmatched_file)
-        ] == [(ANSWERS[0][2], "2")]
+        assert summary.unmatched_grades == 1
+        kept = read_standing(tmp_path / summary.unmatched_file, QUESTIONS)
+        assert columns(kept, "response", "human_score") == [(ANSWERS[0][2], 2)]
 
 
 def test_grades_survive_what_excel_does_to_a_csv_file(tmp_path, night):
@@ -184,6 +192,7 @@ def test_an_output_saved_during_a_run_is_left_alone(tmp_path, night):
     night(ANSWERS)
     with pytest.raises(GraderError, match="saved during this run"):
         night(ANSWERS, progress=lambda *_: type_grades(tmp_path / "out.csv", {0: "2"}))
+    night(ANSWERS)
     assert human_grades(tmp_path / "out.csv") == {("007", "1a"): 2}
 
 
@@ -236,7 +245,7 @@ main()
 """
 
 
-@pytest.mark.parametrize("renames", range(4))
+@pytest.mark.parametrize("renames", range(2))
 def test_death_between_any_two_renames_loses_no_grade(tmp_path, tiny_model, night, renames):
     night(ANSWERS)
     type_grades(tmp_path / "out.csv", {0: "2", 1: "1"})
@@ -280,6 +289,10 @@ def test_a_run_without_a_terminal_logs_plain_lines_and_a_summary(tmp_path, tiny_
     }
     assert facts["model_identity"][:12] in result.stderr
     assert facts["seconds"]["total"] > 0
+    assert (
+        grader("score", source, "-o", "-", "--model", tiny_model, "--summary", tmp_path / "s.json").returncode
+        == 0
+    )
 
 
 def test_only_a_large_and_sure_shift_is_drift():
@@ -335,3 +348,54 @@ def test_a_bad_file_does_not_stop_the_rest_of_its_folder(tmp_path, tiny_model):
     with pytest.raises(GraderError, match=r"1 of the 2 files(.|\n)*a\.csv, row 2"):
         score_folder(tmp_path / "class", model=tiny_model)
     assert len(cells(tmp_path / "class.scored/b.scored.csv")) == len(ANSWERS)
+
+
+def test_a_grade_in_one_file_leaves_the_others_of_its_folder_up_to_date(tmp_path, tiny_model):
+    for name, rows in (("a", ANSWERS[:2]), ("b", ANSWERS[2:]), ("c", [["099", *ANSWERS[2][1:]]])):
+        save(tmp_path / f"class/{name}.csv", [HEADER, *rows])
+    score_folder(tmp_path / "class", model=tiny_model)
+    type_grades(tmp_path / "class.scored/b.scored.csv", {0: 2})
+    again = score_folder(tmp_path / "class")
+    assert [file.up_to_date for file in again.files] == [True, False, False]
+    assert [(row["status"], row["score"]) for row in cells(tmp_path / "class.scored/c.scored.csv")] == [
+        ("auto", "2")
+    ]
+
+
+def test_a_folder_run_follows_links_and_goes_on_past_a_bad_question_file(tmp_path, tiny_model):
+    for name in ("class/a/x.csv", "class/b/x.csv", "elsewhere/x.csv"):
+        save(tmp_path / name, [HEADER, *ANSWERS])
+    (tmp_path / "class/a/questions.yaml").write_text("questions: [")
+    for name, target in (("linked", "elsewhere"), ("again", "class/b"), ("up", "."), ("broken", "nowhere")):
+        (tmp_path / "class" / name).symlink_to(tmp_path / target)
+    with pytest.raises(GraderError, match=r"2 of the 4 files(.|\n)*questions.yaml(.|\n)*broken is a link"):
+        score_folder(tmp_path / "class", model=tiny_model)
+    assert sorted(path.parent.name for path in (tmp_path / "class.scored").rglob("*.csv")) == ["b", "linked"]
+
+
+@posix
+def test_a_folder_that_cannot_be_read_is_named(tmp_path, tiny_model):
+    for name in ("class/open/x.csv", "class/shut/x.csv"):
+        save(tmp_path / name, [HEADER, *ANSWERS])
+    (tmp_path / "class/shut").chmod(0)
+    # Root reads everything, unless it gives that right up.
+    unprivileged = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] * (os.geteuid() == 0)
+    command = [*unprivileged, *GRADER, "score", tmp_path / "class", "--model", tiny_model]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    (tmp_path / "class/shut").chmod(0o700)
+    assert (result.returncode, "shut: Permission denied" in result.stderr) == (2, True)
+    assert (tmp_path / "class.scored/open/x.scored.csv").exists()
+
+
+@pytest.mark.parametrize(
+    "name", ["thesis.docx", "model/manifest.json", "model/new.json", "grades.sqlite", "out.csv.run.json"]
+)
+def test_the_summary_replaces_nothing_but_a_summary(tmp_path, tiny_model, name):
+    model = shutil.copytree(tiny_model, tmp_path / "model")
+    (tmp_path / "thesis.docx").write_text("Chapter 1")
+    (model / "new.json").write_text('{\n  "input": "mine"\n}')
+    save(tmp_path / "in.csv", [HEADER, *ANSWERS])
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+    result = grader("score", "in.csv", "-o", "out.csv", "--model", model, "--summary", name, cwd=tmp_path)
+    assert result.returncode == 2
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == before

@@ -86,6 +86,7 @@ def test_every_kind_of_row_gets_its_status(tiny_model):
         ("1a", " \t", None),
         ("1a", "It did not get any sunlight.", 2),
         ("1a", "water " * 300, None),
+        ("1a", QUESTIONS["1a"].references[0].text + " " * 30_000 + "Or not.", None),
         ("1a", "Без света растение не может питаться.", None),
         ("bare", "Because.", None),
         ("bare", "", None),
@@ -96,12 +97,13 @@ def test_every_kind_of_row_gets_its_status(tiny_model):
         ("blank", None),
         ("human", None),
         ("review", "too_long"),
+        ("review", "too_long"),
         ("review", "unreadable"),
         ("review", "no_references"),
         ("blank", None),
         ("review", "unknown_question"),
     ]
-    assert [rows[i]["score"] for i in (0, 1, 2, 5, 6, 7)] == [1, 0, 2, None, 0, None]
+    assert [rows[i]["score"] for i in (0, 1, 2, 6, 7, 8)] == [1, 0, 2, None, 0, None]
     assert (rows[0]["reference_id"], rows[0]["feedback"]) == (
         "1a-light-only",
         QUESTIONS["1a"].references[2].feedback,
@@ -146,6 +148,7 @@ def test_evidence_and_learning_lapse_when_a_question_is_edited(
 ):
     scorer = grader.Scorer(tiny_model, questions)
     rows = grader.score_table(invented_grades(60, seed=2).drop_columns("human_score"), scorer).to_pylist()
+    rows = [row for row in rows if row["confidence"] < 1]  # The others repeat a text that was trained on.
     reasons = {q: {row["reason"] for row in rows if row["question_id"] == q} for q in ("1a", "1b")}
     assert None in reasons["1a"]
     assert (None in reasons["1b"], "no_evidence" in reasons["1b"]) == (vouched_for, not vouched_for)
@@ -162,12 +165,17 @@ def test_answers_unlike_the_training_answers_are_reported_as_drift(tiny_model, t
 
 def test_agreement_that_the_evidence_cannot_support_gives_no_auto(tiny_model):
     answers = invented_grades(60, seed=2).drop_columns("human_score")
-    statuses = {
-        p: grader.score_table(answers, grader.Scorer(tiny_model, agreement=p))["status"].to_pylist()
+    trained_on = {row["response"] for row in invented_grades(300).to_pylist()}
+    repeats = [text in trained_on for text in answers["response"].to_pylist()]
+    auto = {
+        p: [
+            s == "auto"
+            for s in grader.score_table(answers, grader.Scorer(tiny_model, agreement=p))["status"].to_pylist()
+        ]
         for p in (0.9, 0.999)
     }
-    assert "auto" in statuses[0.9]
-    assert set(statuses[0.999]) == {"review"}
+    assert sum(auto[0.9]) > sum(repeats) > 0
+    assert auto[0.999] == repeats
 
 
 @pytest.mark.parametrize("agreement", [90, 1, 0.2, float("nan")])
