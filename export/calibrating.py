@@ -24,11 +24,11 @@ def predictor_for(state: TrainingState, network: Network) -> Predictor:
 def held_out_logits(state: TrainingState, network: Network) -> Floats:
     """For each held-out answer, the logits of a model that was not trained on it: a fold's, else this one."""
     out_of_fold = state.out_of_fold_logits
-    unseen = np.isnan(out_of_fold[:, 0])
-    own = predictor_for(state, network).logits(state.held_out[unseen])
+    not_trained_on = np.isnan(out_of_fold[:, 0])
+    own = predictor_for(state, network).logits(state.held_out[not_trained_on])
     logits = np.full((len(out_of_fold), own.shape[1]), -np.inf)
     logits[:, : out_of_fold.shape[1]] = out_of_fold
-    logits[unseen] = own
+    logits[not_trained_on] = own
     return logits
 
 

@@ -8,7 +8,7 @@ from grader.export.forecast import AGREEMENTS
 from grader.inference.bundle import Bundle, open_bundle
 from grader.inference.calibration import Calibration, share_to_read
 from grader.inference.manifest import Files
-from grader.inference.model_folder import CARD, TRAINING_FACTS
+from grader.inference.model_folder import CARD, GENERATED_CARD
 
 
 def card_files(bundle: Bundle, replaces: Path | None) -> Files:
@@ -24,7 +24,7 @@ def card_files(bundle: Bundle, replaces: Path | None) -> Files:
         generated = model_card(open_bundle(replaces)).encode().rstrip()
         if generated in old:
             return {CARD: old.replace(generated, new.rstrip())}
-    return {CARD: old, TRAINING_FACTS: new}
+    return {CARD: old, GENERATED_CARD: new}
 
 
 def _held_out(calibration: Calibration) -> str:

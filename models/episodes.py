@@ -27,6 +27,7 @@ _MOST_LEVELS = 6
 _OTHER_TEACHERS = 0.35
 _MOST_NEGATED_WORDS = 25
 _WORD = re.compile(r"\w+")
+# Not `tricks.negated`, which turns every verb round: with it, this would not rebuild the shipped starter.
 _NEGATION = re.compile(r" not\b")
 _AUXILIARY = re.compile(r"\b(is|are|was|were|will|would|can|could|does|do|did|should)\b")
 

@@ -179,7 +179,8 @@ def _show(result: "Training") -> None:
     say(f"Learnt from {count(origin.answers, 'grade')} on {count(origin.questions, 'question')}.")
     if result.better_method:
         steps = [] if can_tune() else ['run pip install ".[train]" in a clone of grader']
-        steps.append("train again" + f" with --method {result.better_method}" * bool(result.kept_questions))
+        relearning = f" with --method {result.better_method}, which learns the other questions again too"
+        steps.append("train again" + relearning * bool(result.kept_questions))
         say(
             "Only a head for each question was fitted. With this many grades, tuning the network too usually "
             f"agrees with you more often. For that, {' and '.join(steps)}."

@@ -15,7 +15,7 @@ from grader.inference.architectures import architecture_of
 from grader.inference.calibration import Calibration, Policy, known_thresholds, new_question_threshold
 from grader.inference.heads import QuestionHead, load_heads
 from grader.inference.manifest import HEADS_ONLY, BundleManifest, Content, Files, QuestionGroup, read_sealed
-from grader.inference.model_folder import CARD, TRAINING_FACTS, current
+from grader.inference.model_folder import CARD, GENERATED_CARD, current
 from grader.inference.network import Architecture
 from grader.inference.tokens import TextTokenizer
 from grader.inference.word_order import WordOrder
@@ -85,7 +85,7 @@ class Bundle:
 
     @property
     def card(self) -> str:
-        paths = (self.path / name for name in (CARD, TRAINING_FACTS))
+        paths = (self.path / name for name in (CARD, GENERATED_CARD))
         return "\n".join(p.read_text(encoding="utf-8", errors="replace") for p in paths if p.is_file())
 
     @cached_property

@@ -13,21 +13,25 @@ from grader.files import file_hash, locked
 from grader.inference.manifest import CHECKPOINT_FOLDER, MANIFEST
 
 CARD = "README.md"
-TRAINING_FACTS = "TRAINING.md"
+GENERATED_CARD = "README.generated.md"
 """Takes the generated card where the owner has rewritten CARD."""
 
-_UNSEALED = (MANIFEST, CARD, TRAINING_FACTS, ".DS_Store")
+_UNSEALED = (MANIFEST, CARD, GENERATED_CARD, ".DS_Store")
 
 
 def _scratch(target: Path) -> Path:
-    return target.with_name(f".{target.name}.partial")
+    return target.parent / f".{target.name}.partial"
+
+
+def _between_renames(scratch: Path, target: Path) -> bool:
+    return not target.exists() and (scratch / "old").exists() and (scratch / "new").exists()
 
 
 def current(folder: Path) -> Path:
     """`folder`, or where its model waits between the two renames of `replacing` (or after a kill there)."""
-    if not folder.exists() and (set_aside := _scratch(Path(os.path.realpath(folder))) / "old").is_dir():
-        return set_aside
-    return folder
+    target = Path(os.path.realpath(folder))
+    scratch = _scratch(target)
+    return scratch / "old" if _between_renames(scratch, target) else folder
 
 
 @contextmanager
@@ -64,7 +68,7 @@ def replacing(folder: Path) -> Iterator[Path]:
 
 
 def _clear(scratch: Path, target: Path) -> None:
-    if (scratch / "old").exists() and not target.exists():
+    if _between_renames(scratch, target):
         (scratch / "old").rename(target)
     shutil.rmtree(scratch, ignore_errors=True)
 

@@ -19,8 +19,12 @@ from grader.training.augmentation import augmentations, off_topic_is_lowest
 from grader.training.losses import CONTRASTIVE_WEIGHT, cross_entropy, objective
 
 _SORTED_BATCHES = 64
+"""Answers are sorted by length within runs of this many batches, so that there is little padding."""
+
 _FEWEST_STEPS_BETWEEN_REFRESHES = 40
 _LINEAR_SCALE = 0.25
+"""Slows the learning of each question's linear term against the graph's."""
+
 _NEGATIVES_WEIGHT = 0.2
 
 

@@ -109,16 +109,7 @@ def train(
     with replacing(output) as draft:
         earlier, starter = earlier_model(output), open_bundle(starter_path())
         course, kept, edited = carry_over(earlier, course) if earlier else (course, None, [])
-        adding = (
-            kept if kept and kept.network_can_stay and options.required_method in (None, "heads") else None
-        )
-        if kept and not adding:
-            _check_same_encoder(kept.base.bundle, starter, options)
-            course = kept.with_their_grades(course)
-        wanted = options.required_method or best_method(course.grades.training)
-        # Training the whole course again must not turn a tuned model into a weaker one unasked.
-        may_fit_heads = not (can_tune() or kept or options.required_method)
-        method = "heads" if adding or may_fit_heads else wanted
+        course, method, adding = _plan(course, kept, starter, options)
 
         rival, rival_network = earlier or starter, None
         if method == "heads":
@@ -154,8 +145,36 @@ def train(
         method=method,
         kept_questions=kept.ids if kept else [],
         edited_questions=edited,
-        better_method=None if method == wanted else wanted,
+        better_method=None if options.required_method else _better_method(method, course, adding),
     )
+
+
+def _plan(
+    course: Course, kept: Kept | None, starter: Bundle, options: Options
+) -> tuple[Course, str, Kept | None]:
+    """What to train on, by which method, and the questions to keep as they are."""
+    required = options.required_method
+    if not kept:
+        return course, required or (best_method(course.grades.training) if can_tune() else "heads"), None
+    if kept.network_can_stay and required in (None, "heads"):
+        return course, "heads", kept
+    encoder = kept.base.bundle.manifest.origin.encoder
+    if encoder != starter.manifest.origin.encoder and not options.encoder:
+        raise GraderError(
+            f"{kept.base.bundle.name} has to be trained again with all its questions, and it was trained "
+            f"from the encoder '{encoder}'. Name the encoder with --encoder, or give -o a new folder."
+        )
+    # Without torch this fails, since falling back to heads would weaken the kept questions unasked.
+    course = kept.with_their_grades(course)
+    return course, required or best_method(course.grades.training), None
+
+
+def _better_method(method: str, course: Course, kept: Kept | None) -> str | None:
+    training = course.grades.training
+    if method == best_method(training):
+        return None
+    whole_course = best_method(kept.grades.training + training if kept else training)
+    return None if whole_course == method else whole_course
 
 
 def can_tune() -> bool:
@@ -164,15 +183,6 @@ def can_tune() -> bool:
         return all(map(find_spec, ("torch", "onnx", "onnxscript")))
     except ImportError:  # An import hook may refuse a package this way.
         return False
-
-
-def _check_same_encoder(earlier: Bundle, starter: Bundle, options: Options) -> None:
-    encoder = earlier.manifest.origin.encoder
-    if encoder != starter.manifest.origin.encoder and not options.encoder:
-        raise GraderError(
-            f"{earlier.name} has to be trained again with all its questions, and it was trained from the "
-            f"encoder '{encoder}'. Name the encoder with --encoder, or give -o a new folder."
-        )
 
 
 def _fit_heads(
