@@ -58,6 +58,8 @@ def read_sheet(sheet: Sheet, matcher: Matcher, options: ReadOptions, chunk_rows:
             "Use --platform-scores in place of --human-score-column."
         )
     export = reshape(sheet, platform, matcher, options, chunk_rows)
+    if not (export.prompts or head.num_rows or platform is ANY_SHEET):
+        raise GraderError(f"{sheet.name} has a header and no answers. Export it again once there are some.")
     _check_has_questions(export, sheet, platform, matcher, options)
     return replace(
         read_long(export.sheet, matcher, DEFAULTS, reshaped=True),

@@ -20,7 +20,6 @@ import pyarrow.compute as pc
 from grader.errors import GraderError
 from grader.tables.archives import Source, open_as_text
 from grader.tables.sheet import (
-    HEAD_ROWS,
     MAX_CELL,
     HeaderTest,
     RowTest,
@@ -31,6 +30,7 @@ from grader.tables.sheet import (
     find_header,
     grid_sheet,
     is_number,
+    read_head,
 )
 
 SEPARATORS = ",;\t|"
@@ -86,11 +86,13 @@ def _rows(file: TextIO, separator: str, padded: bool, name: str) -> Iterator[lis
 def _dialect(file: TextIO, is_header: HeaderTest) -> tuple[str, bool]:
     """The separator that gives a known header, else the most regular table; and whether spaces follow it."""
 
+    def rows_before_a_fault(separator: str) -> Iterator[list[str]]:
+        with suppress(GraderError):
+            yield from _rows(file, separator, True, "")
+
     def trial(separator: str) -> tuple[bool, int, int, str, bool]:
         file.seek(0)
-        head: list[list[str]] = []
-        with suppress(GraderError):
-            head.extend(islice(_rows(file, separator, True, ""), HEAD_ROWS))
+        head = read_head(rows_before_a_fault(separator))
         if not head:
             return False, 0, 0, separator, False
         at = find_header(head, is_header)

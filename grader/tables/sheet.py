@@ -17,6 +17,9 @@ MAX_CELL = 1_000_000
 HEAD_ROWS = 50
 """The header is looked for in this many rows."""
 
+_CHUNK_CELLS = 1 << 20
+_CHUNK_CHARACTERS = 8 << 20
+
 HeaderTest = Callable[[Sequence[str]], bool]
 RowTest = Callable[[Sequence[str], Sequence[str]], bool]
 """Takes the header and a row."""
@@ -87,6 +90,16 @@ def filled(row: Sequence[str]) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
 
+def read_head(rows: Iterator[list[str]]) -> list[list[str]]:
+    """The rows among which the header is looked for. Megabytes of text are no title, so they end it early."""
+    head, characters = [], 0
+    for row in islice(rows, HEAD_ROWS):
+        head.append(row)
+        if (characters := characters + sum(map(len, row))) > 2 * MAX_CELL:
+            break
+    return head
+
+
 def find_header(head: Sequence[Sequence[str]], is_header: HeaderTest) -> int:
     """The first row that is known for a header, else the first that is too wide to be a title."""
     widest = max(map(filled, head), default=0)
@@ -115,7 +128,7 @@ def grid_sheet(
     `total` estimates the rows in the file from those read so far. A row with too few cells is taken for
     damage, unless it `may_end_early`.
     """
-    head = list(islice(rows, HEAD_ROWS))
+    head = read_head(rows)
     if not any(map(filled, head)):
         if any(map(filled, rows)):
             raise _no_header(name)
@@ -137,7 +150,7 @@ def grid_sheet(
             columns = [flat.take(np.arange(i, len(cells), width)).cast(pa.string()) for i in range(width)]
             return Chunk(pa.table(columns, names=header), np.array(numbers, np.int64), total(number))
 
-        number = at + 1
+        number, characters = at + 1, 0
         for number, row in enumerate(chain(head[at + 1 :], rows), at + 2):
             if not any(map(str.strip, row)):
                 continue
@@ -154,9 +167,10 @@ def grid_sheet(
                 del row[width:]
             if row == header:
                 continue
-            if len(numbers) == chunk_rows or len(cells) > 1 << 20:
+            if len(numbers) == chunk_rows or len(cells) > _CHUNK_CELLS or characters > _CHUNK_CHARACTERS:
                 yield chunk()
-                cells, numbers = [], []
+                cells, numbers, characters = [], [], 0
+            characters += sum(map(len, row))
             cells += row
             numbers.append(number)
         yield chunk()

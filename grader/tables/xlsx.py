@@ -29,7 +29,7 @@ _WRAPPED = {
 }
 _WIDTHS = _WRAPPED | {"reason": 18, "reference_id": 18}
 _HEADER = {"bold": True, "bottom": 1, "bg_color": "#E8EDF2"}
-_TO_REVIEW = {"bg_color": "#FFF2CC"}
+_TO_REVIEW = {"bg_color": "#FFF2CC", "bottom": 1, "bottom_color": "#E0D4A8"}  # A fill hides the grid.
 
 
 def write_workbook(
@@ -107,7 +107,7 @@ def _add_sheet(
             "text_wrap": field.name in _WRAPPED,
             "num_format": "@" if text else "General",
         }
-        style |= {} if text else {"align": "center"}
+        style |= {} if text else {"align": "left"}
         sheet.set_column(
             at, at, _WIDTHS.get(field.name, min(len(field.name), 24) + 5), book.add_format(style)
         )

@@ -11,7 +11,7 @@ from quiz import HEADER, QUESTIONS, cells, columns, csv_text, save, save_workboo
 
 from grader.errors import GraderError
 from grader.responses.columns import ReadOptions
-from grader.responses.reading import as_responses, read_responses, write_table
+from grader.responses.reading import as_responses, open_responses, read_responses, write_table
 from grader.tables.sheet import MAX_CELL, MAX_COLUMNS
 
 GRADED = [*HEADER, "human_score"]
@@ -103,6 +103,11 @@ def test_csv_has_a_mark_no_formulas_and_plain_numbers(tmp_path):
     assert (tmp_path / "o.csv").read_bytes().startswith(b"\xef\xbb\xbf")
     shown = [tuple(row.values()) for row in cells(tmp_path / "o.csv")]
     assert shown == [("'=cmd()", "-1"), ("'-x", "2"), ("-1.5", "0.5"), ("+2", "")]
+
+
+def test_long_answers_come_in_small_batches(tmp_path):
+    with open_responses(save(tmp_path / "r.csv", [HEADER, *[["s", "2", "x" * MAX_CELL]] * 12])) as responses:
+        assert [len(batch.rows) for batch in responses.batches] == [9, 3]
 
 
 def test_an_apostrophe_in_someone_elses_file_stays(tmp_path):

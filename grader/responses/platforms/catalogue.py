@@ -54,8 +54,6 @@ class Platform:
     """Whether cells that look like formulas have a leading apostrophe."""
     label_rows: bool = False
     """Whether the questions' texts are in a row below the header."""
-    row_per_answer: bool = False
-    """Whether one attempt takes several rows."""
 
 
 def _numbered(**patterns: str) -> Slots:
@@ -242,7 +240,6 @@ PLATFORMS = (
         written=("la", "wr"),
         fill_in=("fib", "sa", "msa"),
         choices=("mc", "t/f", "tf", "m-s", "ms", "mat", "ord"),
-        row_per_answer=True,
         html=r"(?is)^\s*<(p|div|ul|ol)\b.*</\w+>\s*$",
     ),
     Platform(

@@ -40,6 +40,10 @@ def reshape(
     sheet: Sheet, platform: Platform, matcher: Matcher, options: ReadOptions, chunk_rows: int
 ) -> Export:
     table, numbers, slots = _read_whole(sheet, platform)
+    # Where a cell says which question of the quiz this is, one attempt takes several rows.
+    row_per_answer = not platform.stable_ids and any(isinstance(slot.get("key"), int) for slot in slots)
+    if not (platform.form or row_per_answer):
+        slots += stray_answers(table, columns_of(slots))
     graded, others, skipped = _sort_items(list(find_items(table, platform, slots)), matcher, options)
     # A column with no header and no cells is not worth a mention.
     unnamed = [item for item in others if not sheet.header[int(item.slot["response"])].strip()]
@@ -52,15 +56,13 @@ def reshape(
     # A form's other columns may be names or groups, so they pass through. A quiz's are questions.
     owners = [item.slot for item, _ in graded] if platform.form else slots
     people = _people(table, sheet, platform, options, columns_of(owners))
-    if platform.row_per_answer:
+    if row_per_answer:
         submissions = _attempts(people)
     else:
         submissions = np.arange(table.num_rows)
         people = _tell_attempts_apart(people, table, slots)
     if any("earned" in item.slot for item in others + skipped):
-        points = _points(others + skipped, submissions)
-        for item in others:
-            points[np.isin(submissions, submissions[item.rows[item.ungraded]])] = np.nan
+        points = (_points(others, submissions) + _points(skipped, submissions, wait=False)).round(6)
         people = people.append_column(OTHER_POINTS, pa.array(points, from_pandas=True))
     answers, source = _stack(graded, submissions, matcher, options)
     order = np.argsort(source, kind="stable")
@@ -95,8 +97,6 @@ def _read_whole(sheet: Sheet, platform: Platform) -> tuple[pa.Table, NDArray[np.
         table, numbers = table.slice(skipped), numbers[skipped:]
     if (summaries := _summary_rows(table)).any():
         table, numbers = table.filter(~summaries), numbers[~summaries]
-    if not (platform.form or platform.row_per_answer):
-        slots += stray_answers(table, columns_of(slots))
     return table, numbers, slots
 
 
@@ -139,7 +139,7 @@ def _stack(
     tables, sources = [], []
     for item, question_id in graded:
         answers, rows = _answers(item, question_id, matcher.questions.get(question_id), options), item.rows
-        if item.platform.row_per_answer and takes_text(item):
+        if takes_text(item):
             answers, rows = _join_blanks(answers, rows, submissions[rows])
         tables.append(answers)
         sources.append(rows)
@@ -244,15 +244,19 @@ def _tell_attempts_apart(people: pa.Table, table: pa.Table, slots: Sequence[Slot
     return people.append_column(SUBMISSION, pa.array(names))
 
 
-def _points(items: Sequence[Item], submissions: NDArray[np.intp]) -> NDArray[np.float64]:
-    """What each row's submission earned on these items. Multiple choice may take a row for each option."""
+def _points(items: Sequence[Item], submissions: NDArray[np.intp], *, wait: bool = True) -> NDArray[np.float64]:
+    """What each row's submission earned on these items. Multiple choice may take a row for each option.
+
+    With `wait`, it is NaN while the platform still owes points for one of them.
+    """
     totals = np.zeros(len(submissions))
     for item in items:
         distinct, places = np.unique(submissions[item.rows], return_inverse=True)
         best = np.full(len(distinct), np.nan)
         np.fmax.at(best, places, item.earned)
-        totals[distinct] += np.nan_to_num(best)
-    return totals[submissions].round(6)
+        owed = np.bincount(places, item.ungraded, len(distinct)).astype(bool) & wait
+        totals[distinct] += np.where(owed, best, np.nan_to_num(best))
+    return totals[submissions]
 
 
 def _answers(item: Item, question_id: str, question: Question | None, options: ReadOptions) -> pa.Table:
