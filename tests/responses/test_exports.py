@@ -205,12 +205,19 @@ def test_a_brightspace_blank_has_the_students_text(tmp_path):
 
 def test_an_attempt_that_takes_several_rows_has_its_other_points_once(tmp_path):
     blackboard = [["Username", "Question ID", "Question", "Answer", "Possible Points", "Auto Score"]]
-    blackboard += [["ada", "Question ID 1", SEEDLING, "x", "4", ""], ["ada", "Question ID 2", "Pick", "Red", "3", "3"]]
+    blackboard += [
+        ["ada", "Question ID 1", SEEDLING, "x", "4", ""],
+        ["ada", "Question ID 2", "Pick", "Red", "3", "3"],
+    ]
     brightspace = [BRIGHTSPACE, ["ada", "1", "1", "LA", SEEDLING, "x", "", "", "4"]]
-    brightspace += [["ada", "1", "2", "MC", "Pick", choice, "", points, "3"] for choice, points in ("a3", "b ")]
+    brightspace += [
+        ["ada", "1", "2", "MC", "Pick", choice, "", points, "3"] for choice, points in ("a3", "b ")
+    ]
     for export in (blackboard, brightspace):
         path = save(tmp_path / "e.csv", export)
-        assert rows(path, "question_id", "other_points", questions={"1a": QUESTIONS["1a"]}) == [("1a", 3, True)]
+        assert rows(path, "question_id", "other_points", questions={"1a": QUESTIONS["1a"]}) == [
+            ("1a", 3, True)
+        ]
 
 
 @pytest.mark.parametrize("header", [BRIGHTSPACE, [*MOODLE, "Question 1", "Response 1"], ["Timestamp", HEART]])

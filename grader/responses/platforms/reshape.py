@@ -244,7 +244,9 @@ def _tell_attempts_apart(people: pa.Table, table: pa.Table, slots: Sequence[Slot
     return people.append_column(SUBMISSION, pa.array(names))
 
 
-def _points(items: Sequence[Item], submissions: NDArray[np.intp], *, wait: bool = True) -> NDArray[np.float64]:
+def _points(
+    items: Sequence[Item], submissions: NDArray[np.intp], *, wait: bool = True
+) -> NDArray[np.float64]:
     """What each row's submission earned on these items. Multiple choice may take a row for each option.
 
     With `wait`, it is NaN while the platform still owes points for one of them.
