@@ -28,6 +28,8 @@ class Question:
     context: str = ""
     points: float | None = None
     references: tuple[Reference, ...] = ()
+    tolerance: float | None = None
+    """How far a number in an answer may be from a reference's."""
 
     @cached_property
     def content_key(self) -> str:
@@ -53,7 +55,11 @@ QuestionBank = Mapping[str, Question]
 
 def bank_fingerprint(questions: QuestionBank) -> str:
     """Changes whenever anything in any question does."""
-    return digest([asdict(question) for question in questions.values()])
+    described = [asdict(question) for question in questions.values()]
+    for fields in described:
+        if fields["tolerance"] is None:  # Fingerprints are stored, and those of 0.1.0 have no such key.
+            del fields["tolerance"]
+    return digest(described)
 
 
 def twins(questions: QuestionBank) -> set[str]:

@@ -41,6 +41,7 @@ class _QuestionEntry(msgspec.Struct, forbid_unknown_fields=True):
     scores: list[_Number]
     context: str = ""
     points: _Number | None = None
+    tolerance: _Number | None = None
     references: list[_ReferenceEntry] = []
 
 
@@ -83,6 +84,7 @@ def dump_questions(questions: QuestionBank) -> str:
             question=q.question,
             scores=[number(score) for score in q.scores],
             points=None if q.points is None else number(q.points),
+            tolerance=None if q.tolerance is None else number(q.tolerance),
             references=[
                 present(id=r.id, score=number(r.score), text=r.text, feedback=r.feedback or None)
                 for r in q.references
@@ -162,6 +164,8 @@ def _question(entry: _QuestionEntry, node: yaml.Node) -> Question:
         )
     if entry.points is not None and entry.points < 0:
         raise fault("'points' is negative. Write what the top score is worth.", "points")
+    if entry.tolerance is not None and entry.tolerance < 0:
+        raise fault("'tolerance' is negative. Write how far a number may be from a reference's.", "tolerance")
     references: dict[str, Reference] = {}
     for at, given in enumerate(entry.references):
         score = float(given.score)
@@ -177,7 +181,7 @@ def _question(entry: _QuestionEntry, node: yaml.Node) -> Question:
             raise fault(
                 "this reference repeats another's id, or its text. Remove or rename one.", "references", at
             )
-    points = None if entry.points is None else float(entry.points)
+    points, tolerance = (None if n is None else float(n) for n in (entry.points, entry.tolerance))
     return Question(
-        entry.id, entry.question, tuple(scores), entry.context, points, tuple(references.values())
+        entry.id, entry.question, tuple(scores), entry.context, points, tuple(references.values()), tolerance
     )

@@ -5,7 +5,7 @@ from quiz import HEADER, HEART, QUESTION_FILE, QUESTIONS, SEEDLING, save
 
 from grader.errors import GraderError
 from grader.jobs.question_draft import draft_questions
-from grader.questions.bank import Question, Reference
+from grader.questions.bank import Question, Reference, bank_fingerprint
 from grader.questions.question_file import dump_questions, read_questions
 from grader.responses.reading import read_responses
 
@@ -30,6 +30,12 @@ def test_null_is_an_answer_and_no_context(tmp_path):
 def test_a_copied_question_may_define_its_anchor_again(tmp_path):
     text = "- {id: a, question: &t A, scores: [0, 1]}\n- {id: b, question: &t B, context: *t, scores: [0, 1]}"
     assert read(tmp_path, text)["b"].context == "B"
+
+
+def test_a_tolerance_changes_the_banks_fingerprint_and_not_what_the_question_is(tmp_path):
+    plain, tolerant = read(tmp_path, ONE), read(tmp_path, ONE + "    tolerance: 0,1\n")
+    assert (tolerant["a"].tolerance, tolerant["a"].fingerprint) == (0.1, plain["a"].fingerprint)
+    assert bank_fingerprint(tolerant) != bank_fingerprint(plain) == "1c8cce954001f25e"  # As 0.1.0 stored it.
 
 
 def test_a_reference_keeps_its_id_when_it_moves(tmp_path):
@@ -61,8 +67,10 @@ def questions(draw):
     scale = tuple(sorted(draw(st.sets(numbers, min_size=2, max_size=4))))
     reference = st.builds(Reference, texts, st.sampled_from(scale), texts, texts)
     references = tuple(draw(st.lists(reference, max_size=2, unique_by=lambda r: r.id)))
-    points = draw(st.none() | st.floats(0, 100))
-    return Question(draw(texts.filter(str.strip)), draw(texts), scale, draw(texts), points, references)
+    points, tolerance = (draw(st.none() | st.floats(0, 100)) for _ in range(2))
+    return Question(
+        draw(texts.filter(str.strip)), draw(texts), scale, draw(texts), points, references, tolerance
+    )
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
@@ -92,6 +100,7 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" fo
         (ONE.replace("Why?", "# of legs?"), "line 3: a question has no 'question:'"),
         (ONE.replace("Why?", "[a, b]"), "line 3: 'question' must be a text"),
         (ONE.replace("[0, 1]", "2"), "line 4: 'scores' must be a list"),
+        (ONE + "    tolerance: -1\n", "line 5: 'tolerance' is negative"),
         (ONE + "    points: ten\n", "line 5: 'points' has something that is not a number"),
         (ONE + "    references:\n      -\n      - An answer\n", "line 7: a reference needs lines such as"),
         (ONE + "    references:\n      - score: 1\n        id: {a: b}\n", "line 7: 'id' must be a text"),
