@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from conftest import EXAMPLES, invented_grades, run_grader
+from quiz import type_grades
 from selectolax.lexbor import LexborHTMLParser
 from sklearn.metrics import cohen_kappa_score, confusion_matrix
 
@@ -69,6 +70,18 @@ def test_different_scales_are_pooled_as_shares_of_full_marks(rows, scorer):
     assert (found.mixed_scales, found.overall.levels) == (True, [0, 0.5, 1])
     assert found.overall.qwk == pytest.approx(kappa(human, model))
     assert evaluate([row for row in rows if row["question_id"] != "2"], scorer).overall.levels == [0, 1, 2]
+
+
+def test_no_grade_in_the_store_or_of_the_same_text_counts_as_a_prediction(rows, scorer, tiny_model, tmp_path):
+    wrong = [row | {"human_score": float(not row["model"])} for row in rows[:12]]
+    twice = pa.Table.from_pylist(wrong + [row | {"student_id": f"{row['student_id']}b"} for row in wrong])
+    write_table(twice.drop_columns("human_score"), tmp_path / "quiz.csv")
+    grader.score_file(tmp_path / "quiz.csv", model=tiny_model)
+    type_grades(tmp_path / "quiz.scored.csv", dict(enumerate(twice["human_score"].to_pylist())))
+    assert grader.score_file(tmp_path / "quiz.csv", model=tiny_model).statuses == {"human": 24}
+    assert (tmp_path / "grades.sqlite").is_file()
+    found = grader.evaluate(tmp_path / "quiz.scored.csv", scorer).overall
+    assert (found.count, found.accuracy) == (24, 0)
 
 
 def test_the_order_of_the_rows_changes_no_figure(rows, scorer):
