@@ -12,10 +12,10 @@ if TYPE_CHECKING:
     from grader.jobs.file import score_file, score_table
     from grader.jobs.folder import score_folder
     from grader.jobs.question_draft import draft_questions
-    from grader.jobs.sampling import sample
+    from grader.jobs.sampling import sample, write_sample
     from grader.questions.question_file import read_questions
     from grader.reports.class_report import write_report
-    from grader.reports.gradebook import write_gradebook
+    from grader.reports.gradebook import write_feedback, write_gradebook
     from grader.responses.columns import ReadOptions
     from grader.responses.reading import read_responses
     from grader.scoring.scorer import Scorer
@@ -36,8 +36,10 @@ __all__ = [
     "score_folder",
     "score_table",
     "train",
+    "write_feedback",
     "write_gradebook",
     "write_report",
+    "write_sample",
 ]
 
 # Each job is imported when it is first used, so that scoring never waits for torch.
@@ -55,8 +57,10 @@ _HOMES = {
     "score_folder": "jobs.folder",
     "score_table": "jobs.file",
     "train": "training.job",
+    "write_feedback": "reports.gradebook",
     "write_gradebook": "reports.gradebook",
     "write_report": "reports.class_report",
+    "write_sample": "jobs.sampling",
 }
 
 

@@ -39,7 +39,7 @@ def evaluate(
 ) -> None:
     """Measure how well a model agrees with people's grades."""
     from grader.evaluation.wording import basis, cautions
-    from grader.jobs.file import find_questions
+    from grader.jobs.job import find_questions
     from grader.tables.formats import check_readable
 
     check_readable(graded)

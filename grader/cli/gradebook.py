@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from grader.cli import options
 from grader.cli.console import count, say
+from grader.cli.report import ScoredModel, ScoredQuestions
 
 
 class Platform(StrEnum):
@@ -33,13 +34,19 @@ def gradebook(
         Option(metavar="HEADER", help="The grade column's header, as the platform's gradebook has it."),
     ] = None,
     attempts: Annotated[Attempts, Option(help="Which of a student's attempts counts.")] = Attempts.HIGHEST,
-    questions: Annotated[
-        Path | None, Option(metavar="FILE", help="Else those that the file was scored with.")
-    ] = None,
-    model: options.Model = None,
+    feedback: Annotated[
+        bool, Option("--feedback", help="Also give each student's points and comments for each question.")
+    ] = False,
+    missing_as_zero: Annotated[
+        bool, Option("--missing-as-zero", help="A question with no row for a student earns nothing.")
+    ] = False,
+    questions: ScoredQuestions = None,
+    model: ScoredModel = None,
+    grades: options.Grades = None,
 ) -> None:
     """Write each student's total in the file that a learning platform imports."""
-    from grader.reports.gradebook import write_gradebook
+    from grader.records import record_path
+    from grader.reports.gradebook import describe_left_out, write_gradebook
 
     book = write_gradebook(
         scored,
@@ -47,9 +54,14 @@ def gradebook(
         output,
         assignment=assignment,
         attempts=attempts.value,
+        feedback=feedback,
+        missing_as_zero=missing_as_zero,
         questions=questions,
         model=model,
+        grades=grades,
     )
+    for note in book.notes:
+        say(note)
     say(f"Wrote {book.output} with the totals of {count(len(book.totals), 'student')} ({attempts} attempt).")
     if book.with_platform_points:
         say("The totals include the platform's own points for the questions that were not graded here.")
@@ -57,7 +69,10 @@ def gradebook(
         say("The totals cover the questions in the scored file, and no others.")
     if not assignment and platform != Platform.CSV:
         say("To fill a column that your gradebook already has, give its header with --assignment.")
+    if book.feedback == book.output:
+        say("Each student's points and comments are in its column 'Feedback'. Map that as you import.")
+    elif book.feedback:
+        say(f"Wrote {book.feedback} with each student's points and comments, for a mail merge.")
     if book.left_out:
-        say(f"Left out {count(len(book.left_out), 'student')}. Fill in human_score where status is review:")
-        for student, reason in book.left_out.items():
-            say(f"  {' '.join(student.split())}: {reason}")
+        say(f"Left out {count(len(book.left_out), 'student')}, all listed in {record_path(book.output)}:")
+        say("\n".join(describe_left_out(book.left_out)))

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import grader
 from grader.cli import options
-from grader.cli.console import count, say
+from grader.cli.console import count, say, some
 from grader.cli.reading import with_read_options
 from grader.cli.train import Seed
 from grader.responses.columns import DEFAULTS, ReadOptions
@@ -20,25 +20,37 @@ def sample(
     output: Annotated[
         Path, Option("--output", "-o", metavar="OUT", help="The file to grade, best as .xlsx.")
     ],
+    split: Annotated[
+        str,
+        Option(metavar="N|NAMES", help="A file for each assistant: 3, or ann,ben,cy.", show_default=False),
+    ] = "1",
     model: options.Model = None,
     questions: options.Questions = None,
+    grades: options.Grades = None,
     device: options.Device = options.DeviceChoice.AUTO,
     seed: Seed = 0,
     columns: ReadOptions = DEFAULTS,
 ) -> None:
     """Pick the answers that are most worth grading by hand."""
-    from grader.files import refuse_overwrite
-    from grader.grades.sampled_grades import note_sample
-    from grader.jobs.file import find_questions
-    from grader.jobs.sampling import check_holds_no_grades
-    from grader.responses.reading import write_table
-
-    refuse_overwrite(output, [responses, questions])
-    check_holds_no_grades(output)
-    scorer = grader.Scorer(model, find_questions(questions, responses.parent), device=device.value)
-    picked = grader.sample(responses, scorer, number, seed=seed, columns=columns)
-    write_table(picked, output, scorer.questions)
-    note_sample(responses, output, scorer.questions)
-    asked = len(picked["question_id"].unique())
-    say(f"Wrote {output} with {count(len(picked), 'answer')} to {count(asked, 'question')}.")
-    say("Fill in its human_score column, save it, and give it to 'grader train'.")
+    written = grader.write_sample(
+        responses,
+        output,
+        number,
+        split=int(split) if split.isdecimal() else [name.strip() for name in split.split(",")],
+        model=model,
+        questions=questions,
+        grades=grades,
+        device=device.value,
+        seed=seed,
+        columns=columns,
+    )
+    for path, answers in written.files.items():
+        say(f"Wrote {path} with {count(answers, 'answer')}.")
+    if left := sum(written.remaining.values()):
+        say(f"That leaves {count(left, 'distinct ungraded answer')}.")
+        if finished := [key for key, remaining in written.remaining.items() if not remaining]:
+            say(f"It picked everything for these questions: {some(finished)}.")
+        say("Fill in human_score and save. Then run 'grader train' on it, and 'grader score'.")
+    else:
+        say("That is everything: each ungraded text is there once, so there is no need to train.")
+        say("Fill in human_score and save. Then 'grader score' gives each grade to all who wrote that text.")

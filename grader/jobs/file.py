@@ -24,7 +24,6 @@ from grader.grades.provenance import Link, Provenance, WrittenRows, asked_questi
 from grader.grades.standing import Standing, Verdicts
 from grader.grades.store import STORE_NAME, GradeStore
 from grader.jobs.job import STANDARD_OUTPUT, Job, plan_job, scored_name
-from grader.jobs.job import find_questions as find_questions
 from grader.jobs.summary import Summary, Tally, showable
 from grader.questions.bank import QuestionBank, bank_fingerprint
 from grader.records import read_record, relative_path, write_record

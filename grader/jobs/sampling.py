@@ -1,129 +1,255 @@
-"""Choosing the answers that are most worth grading by hand."""
+"""Choosing the answers that are most worth grading by hand, and writing them out for one or more people."""
 
-from collections.abc import Iterator
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from grader.arrays import Floats, Ints, rows_by_value
+from grader.arrays import Flags, Floats, Ints, rows_by_value
 from grader.errors import GraderError
-from grader.grades.sampled_grades import SampledGrades
+from grader.files import replacing
+from grader.grades.samples import record_sample
+from grader.grades.standing import Standing, Verdicts
+from grader.grades.store import STORE_NAME, GradeStore
 from grader.inference.calibration import probabilities
 from grader.inference.heads import vector_prior
+from grader.jobs.file import gather_grades, read_with_grades
+from grader.jobs.job import Job, plan_job, scored_name
+from grader.records import Kind, check_replaceable
 from grader.responses.columns import DEFAULTS, ReadOptions, free_names
 from grader.responses.labelled import RANDOM, SAMPLED, VARIED
-from grader.responses.reading import read_responses
-from grader.responses.sources import Source, answers_in, name_of
+from grader.responses.reading import as_responses
+from grader.responses.sources import Source, name_of
+from grader.responses.writing import write_answers
 from grader.scoring.scorer import Scorer
 from grader.tables.formats import check_writable
-from grader.text import fold_case
+from grader.text import answer_key, quote_name
 
 RANDOM_SHARE = 0.2
 """This share is drawn at random, so that training can tell whether the rest are easier than usual."""
 
-_POOL = 1000
-_MOST_VARIED = 300
-_NOISE = 2.0
-_SHARED_VARIANCE = 2.0
+COPIES = "copies"
+"""The column that says how many of the input's answers to that question have the same text."""
+
+MAX_ASSISTANTS = 100
+
+_POOL_SIZE = 1000  # Choosing takes time in the square of this.
+_MAX_VARIED = 300
+_NOISE_VARIANCE = 2.0
+_INTERCEPT_VARIANCE = 2.0
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What `write_sample` wrote."""
+
+    files: dict[Path, int]
+    """Each file, with the number of its answers."""
+    remaining: dict[str, int]
+    """For each question that was sampled, how many distinct, ungraded answers were not picked."""
 
 
 def sample(
-    responses: Source, scorer: Scorer, count: int, *, seed: int = 0, columns: ReadOptions = DEFAULTS
+    responses: Source,
+    scorer: Scorer,
+    count: int,
+    *,
+    seed: int = 0,
+    columns: ReadOptions = DEFAULTS,
+    grades: Path | str | None = None,
 ) -> pa.Table:
     """Up to `count` distinct, ungraded answers to each question, with an empty `human_score`.
 
-    Answers that the model was trained on count as graded. The order of the rows does not matter.
+    An answer counts as graded if its text has a grade in the input or the store, is a reference, or was
+    trained on. The store is `grades`, else the one beside a file. The order of the rows does not matter.
     """
+    if isinstance(responses, Path | str):
+        table, graded = _read(
+            plan_job(responses, grades=grades, model=scorer.bundle.path, columns=columns), scorer
+        )
+    else:
+        table = as_responses(responses, scorer.questions, columns)
+        with GradeStore(Path(grades), scratch=True) if grades else nullcontext() as store:
+            graded = _is_graded(Standing(store, scorer.questions).about(table))
+    return _pick(table, graded, scorer, count, seed, name_of(responses))[0]
+
+
+def write_sample(
+    responses: Path | str,
+    output: Path | str,
+    count: int,
+    *,
+    split: int | Sequence[str] = 1,
+    model: Path | str | None = None,
+    questions: Path | str | None = None,
+    grades: Path | str | None = None,
+    device: str = "auto",
+    seed: int = 0,
+    columns: ReadOptions = DEFAULTS,
+) -> Sample:
+    """Write a `sample` to be graded. The grades typed into it count when `responses` is next scored.
+
+    `split` is a number of assistants, or their names. Each gets an equal part, in `<output>.<name>.<ext>`.
+    """
+    source, assistants = Path(responses), _assistants(Path(output), split)
+    check_writable(Path(output))
+    # Earlier grades lie with the scored file. Where none is beside the input, it is likely to be here.
+    scored = scored_name(source)
+    if not (scored.exists() or scored.with_name(STORE_NAME).exists()):
+        scored = Path(output).with_name(scored.name)
+    job = plan_job(
+        source, scored, model=model, questions=questions, grades=grades, device=device, columns=columns
+    )
+    for path in assistants:
+        check_replaceable(path, Kind.SAMPLE, [source, job.question_file])
+    scorer = job.start_scorer()
+    picked, remaining = _pick(*_read(job, scorer), scorer, count, seed, str(source))
+    # The rows are in the order of the questions, so most questions have a single assistant.
+    parts = [rows for rows in np.array_split(np.arange(len(picked)), len(assistants)) if len(rows)]
+    with ExitStack() as stack:
+        drafts = {path: stack.enter_context(replacing(path)) for path in list(assistants)[: len(parts)]}
+        for (path, draft), rows in zip(drafts.items(), parts, strict=True):
+            check_replaceable(path, Kind.SAMPLE)  # It may have been graded in the meantime.
+            write_answers([picked.take(rows)], draft, scorer.questions)
+        for path, draft in drafts.items():
+            record_sample(path, draft, source, scorer.questions, columns, who=assistants[path])
+    return Sample(dict(zip(drafts, map(len, parts), strict=True)), remaining)
+
+
+def _assistants(output: Path, split: int | Sequence[str]) -> dict[Path, str]:
+    """Each file to write, with the name of whoever will grade it, if that is known."""
+    named = isinstance(split, Sequence)
+    size = len(split) if isinstance(split, Sequence) else split
+    if not 1 <= size <= MAX_ASSISTANTS:
+        raise GraderError(f"--split is for 1 to {MAX_ASSISTANTS} assistants, not {size}.")
+    if size == 1 and not named:
+        return {output: ""}
+    names = list(split) if isinstance(split, Sequence) else [str(number + 1) for number in range(size)]
+    for at, name in enumerate(names):
+        if not re.fullmatch(r"\w[\w -]*", name) or name.casefold() in map(str.casefold, names[:at]):
+            raise GraderError(
+                f"--split: {quote_name(name)} cannot name a file. Give different names, made of letters, "
+                "digits, spaces and hyphens."
+            )
+    return {output.with_name(f"{output.stem}.{name}{output.suffix}"): name if named else "" for name in names}
+
+
+def _read(job: Job, scorer: Scorer) -> tuple[pa.Table, Flags]:
+    """The input's answers, and which of them need no grade. The store on disk is left as it is."""
+    with GradeStore(job.store, scratch=True) as store:
+        gather_grades(job, scorer.questions, store)
+        table, asked, verdicts = read_with_grades(job, scorer, store)
+    return table.filter(asked), _is_graded(verdicts)[asked]
+
+
+def _is_graded(verdicts: Verdicts) -> Flags:
+    """Whether a person graded the row or its text, or an audit covers it."""
+    rows = verdicts.rows
+    return ~np.isnan(rows["human"]) | ~np.isnan(rows["repeat"]) | (rows["agreement"] > 0)
+
+
+def _pick(
+    table: pa.Table, graded: Flags, scorer: Scorer, count: int, seed: int, name: str
+) -> tuple[pa.Table, dict[str, int]]:
+    """The sample, and `Sample.remaining`."""
     if count < 1:
         raise GraderError(f"-n is {count}. Ask for at least one answer for each question.")
-    table = answers_in(responses, scorer.questions, columns)
-    if isinstance(responses, Path | str):
-        table = SampledGrades(Path(responses), scorer.questions).fill(table)
+    predictor = scorer.predictor
     texts = np.array(table["response"].to_pylist(), object)
-    graded = table["human_score"].is_valid().to_numpy(zero_copy_only=False)
-    numbers = np.array(
-        [scorer.predictor.question_indices.get(q, -1) for q in table["question_id"].to_pylist()], int
-    )
-    chosen: list[tuple[int, str]] = []
-    for number, rows in rows_by_value(numbers):
-        if number >= 0:
-            question = scorer.predictor.questions[number]
-            random = np.random.default_rng([seed, int(question.fingerprint, 16)])
-            rows = random.permutation(rows[np.argsort(texts[rows], kind="stable")])
-            done = graded[rows] | scorer.predictor.seen(question.id, list(texts[rows]))
-            picks = _choose(scorer, number, list(texts[rows]), done.tolist(), count)
-            chosen += sorted((int(rows[place]), how) for place, how in picks)
+    indices = np.array([predictor.question_indices.get(q, -1) for q in table["question_id"].to_pylist()], int)
+    if not (indices >= 0).any():
+        raise GraderError(
+            f"{name} has no answer to any known question. Check the questions: "
+            "'grader init' drafts them from the file, and --questions names them."
+        )
+    chosen: list[tuple[int, int, str]] = []
+    remaining = {}
+    for index, rows in rows_by_value(indices):
+        if index < 0:
+            continue
+        question = predictor.questions[index]
+        # Sorted before they are shuffled, so that the order of the file does not matter.
+        random = np.random.default_rng([seed, int(question.fingerprint, 16)])
+        rows = random.permutation(rows[np.argsort(texts[rows], kind="stable")])
+        own = texts[rows].tolist()
+        keys = [answer_key(text) for text in own]
+        references = [answer_key(reference.text) for reference in question.references]
+        ungraded, known = _distinct(keys, graded[rows] | predictor.seen(question.id, own), references)
+        if ungraded:
+            picks = list(_choose(scorer, index, own, ungraded, known, count))
+            copies = Counter(keys)
+            chosen += sorted((int(rows[at]), copies[keys[at]], how) for at, how in picks)
+            remaining[question.id] = len(ungraded) - len(picks)
     if not chosen:
         raise GraderError(
-            f"{name_of(responses)} has no ungraded answer to any known question. Check the questions: "
-            "`grader init` drafts them from the file, and --questions names them."
+            f"{name} has no ungraded answer left: each is blank, or its text has a grade or is "
+            "a reference. Run 'grader score' to give those grades to every row."
         )
-    rows_chosen, hows = zip(*chosen, strict=True)
-    picked = table.take(list(rows_chosen))
-    picked = picked.rename_columns(free_names(picked.column_names, [SAMPLED]))
-    return picked.add_column(picked.num_columns - 1, SAMPLED, [list(hows)])
+    rows_chosen, *added = map(list, zip(*chosen, strict=True))
+    picked = table.take(rows_chosen).rename_columns(free_names(table.column_names, [COPIES, SAMPLED]))
+    for column, cells in zip((COPIES, SAMPLED), added, strict=True):
+        picked = picked.add_column(picked.num_columns - 1, column, [cells])
+    return picked, remaining
+
+
+def _distinct(keys: list[str], graded: Flags, references: list[str]) -> tuple[list[int], list[int]]:
+    """The index of one answer for each ungraded text, and of one for each graded text. None is blank."""
+    known = {key: at for at, key in enumerate(keys) if key and graded[at]}
+    skipped = {"", *known, *references}
+    ungraded: dict[str, int] = {}
+    for at, key in enumerate(keys):
+        if key not in skipped:
+            ungraded.setdefault(key, at)
+    return list(ungraded.values()), list(known.values())
 
 
 def _choose(
-    scorer: Scorer, number: int, texts: list[str], graded: list[bool], count: int
+    scorer: Scorer, index: int, texts: list[str], ungraded: list[int], known: list[int], count: int
 ) -> Iterator[tuple[int, str]]:
-    """Places among one question's shuffled answers, each with the reason for choosing it."""
-    keys = [fold_case(text) for text in texts]
-    done = {key: place for place, key in enumerate(keys) if key and graded[place]}
-    fresh: dict[str, int] = {}
-    for place, key in enumerate(keys):
-        if key and key not in done:
-            fresh.setdefault(key, place)
-    candidates = list(fresh.values())
-    varied = 0 if len(candidates) <= count else min(count - int(np.ceil(RANDOM_SHARE * count)), _MOST_VARIED)
-    yield from ((place, RANDOM) for place in candidates[: count - varied])
+    """`count` of one question's `ungraded` answers, which are in random order, and how each was chosen."""
+    varied = 0 if len(ungraded) <= count else min(count - int(np.ceil(RANDOM_SHARE * count)), _MAX_VARIED)
+    drawn, pool = ungraded[: count - varied], ungraded[count - varied :][:_POOL_SIZE]
+    yield from ((at, RANDOM) for at in drawn)
     if not varied:
         return
-    known = [*candidates[: count - varied], *done.values()][:_POOL]
-    pool = candidates[count - varied :][:_POOL]
-    predictor = scorer.predictor
-    tokens = predictor.network.tokenizer.tokenise([texts[place] for place in known + pool])
-    numbers = np.full(len(tokens), number)
-    vectors = predictor.encode(numbers, tokens)
-    doubt: Floats = np.ones(len(vectors))
-    if predictor.questions[number].id in predictor.heads:
-        (prediction,) = predictor.predict(numbers, tokens, vectors)
-        doubt = 1.01 - (probabilities(prediction.logits, scorer.bundle.known.temperature) ** 2).sum(1)
-    yield from ((pool[row - len(known)], VARIED) for row in _informative(vectors, doubt, len(known), varied))
+    known = [*drawn, *known][:_POOL_SIZE]
+    predictor, question = scorer.predictor, scorer.predictor.questions[index]
+    tokens = predictor.network.tokenizer.tokenise([texts[at] for at in known + pool])
+    indices = np.full(len(tokens), index)
+    vectors = predictor.encode(indices, tokens)
+    uncertainty: Floats = np.ones(len(vectors))
+    if question.id in predictor.heads:
+        (prediction,) = predictor.predict(indices, tokens, vectors)
+        temperature = scorer.bundle.policies({question.id: question}, scorer.agreement)[
+            question.id
+        ].temperature
+        # The Gini impurity, plus a little so that no answer has a weight of zero.
+        uncertainty = 1.01 - (probabilities(prediction.logits, temperature) ** 2).sum(1)
+    for row in _most_informative(vectors, uncertainty, len(known), varied):
+        yield pool[row - len(known)], VARIED
 
 
-def _informative(vectors: Floats, doubt: Floats, known: int, count: int) -> Ints:
+def _most_informative(vectors: Floats, uncertainty: Floats, known: int, count: int) -> Ints:
     """The rows whose grades would tell a linear model the most about all rows, given the first `known`.
 
     This is greedy A-optimal design (Yu, Bi and Tresp 2006), under the prior that training uses.
     """
     features = (vectors - vectors.mean(0)) * vector_prior(vectors.shape[1])
-    weights = np.sqrt(doubt / doubt.mean())
-    covariance = (features @ features.T + _SHARED_VARIANCE) * weights * weights[:, None]
-    explained = np.linalg.solve(covariance[:known, :known] + _NOISE * np.eye(known), covariance[:known])
+    weights = np.sqrt(uncertainty / uncertainty.mean())
+    covariance = (features @ features.T + _INTERCEPT_VARIANCE) * weights * weights[:, None]
+    noise = _NOISE_VARIANCE
+    explained = np.linalg.solve(covariance[:known, :known] + noise * np.eye(known), covariance[:known])
     covariance -= covariance[:, :known] @ explained
     picks: list[int] = []
     for _ in range(count):
-        gains = np.einsum("ij,ij->i", covariance, covariance) / (covariance.diagonal() + _NOISE)
+        # How much each row's grade would lower the summed posterior variance of all rows.
+        gains = np.einsum("ij,ij->i", covariance, covariance) / (covariance.diagonal() + noise)
         gains[:known] = gains[picks] = -1
         picks.append(best := int(gains.argmax()))
-        covariance -= np.outer(covariance[best], covariance[best] / (covariance[best, best] + _NOISE))
+        covariance -= np.outer(covariance[best], covariance[best] / (covariance[best, best] + noise))
     return np.array(picks)
-
-
-def check_holds_no_grades(output: Path) -> None:
-    """A new sample may take the place of an earlier one only while nobody has begun to grade that."""
-    check_writable(output)
-    if not output.exists():
-        return
-    try:
-        earlier = read_responses(output)
-    except GraderError:
-        earlier = None
-    if (
-        earlier is None
-        or SAMPLED not in earlier.column_names
-        or earlier["human_score"].null_count < len(earlier)
-    ):
-        raise GraderError(f"{output} exists and may hold your work, which would be lost. Give -o a new name.")

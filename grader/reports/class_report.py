@@ -9,12 +9,10 @@ from typing import Any
 import pyarrow as pa
 import yaml
 
-from grader.jobs.provenance import questions_of
+from grader.jobs.current import read_current
 from grader.outcomes import GRADE_SCHEMA, WHY, Status
-from grader.records import read_record
 from grader.reports.answer_groups import Answer, count_students, group_answers
 from grader.reports.pages import check_page_name, write_page
-from grader.responses.reading import read_scored
 from grader.scoring.scorer import Scorer
 from grader.tables.formats import check_readable
 from grader.tables.sheet import as_text
@@ -35,6 +33,8 @@ class ClassReport:
     answers: int
     to_review: int
     new_groups: int
+    notes: list[str]
+    """Edits in the scored file or a sample that could not be used."""
 
 
 def write_report(
@@ -43,6 +43,7 @@ def write_report(
     *,
     questions: Path | str | None = None,
     model: Path | str | None = None,
+    grades: Path | str | None = None,
     device: str = "auto",
 ) -> ClassReport:
     """Write one self-contained HTML page about a scored file. It shows the file's grades and gives none.
@@ -52,13 +53,10 @@ def write_report(
     source, page = Path(scored), Path(output)
     check_readable(source)
     check_page_name(page, [source])
-    bank = questions_of(source, questions, model)
-    table = read_scored(source, bank)
-    recorded = read_record(source).get("model_folder")
-    model = model or (recorded if recorded and Path(recorded).is_dir() else None)
-    predictor = Scorer(model, bank, device=device).predictor
+    current = read_current(source, questions=questions, model=model, grades=grades)
+    predictor = Scorer(current.model, current.questions, device=device).predictor
 
-    answers = _by_question(table)
+    answers = _by_question(current.table)
     # Unlike the bank's, the predictor's questions include the references that training picked.
     known = {question.id: question for question in predictor.questions if question.id in answers}
     max_encoded = max(_FEWEST_ENCODED, ENCODED_ANSWERS // max(len(answers), 1))
@@ -80,7 +78,9 @@ def write_report(
         as_reference=_as_reference,
     )
     new_groups = sum(len(section.new_groups) for section in sections)
-    return ClassReport(page, len(sections), statuses.total(), statuses[Status.REVIEW], new_groups)
+    return ClassReport(
+        page, len(sections), statuses.total(), statuses[Status.REVIEW], new_groups, current.notes
+    )
 
 
 def _by_question(table: pa.Table) -> dict[str, list[Answer]]:

@@ -1,31 +1,46 @@
-"""Each student's total, in the file that a platform's gradebook imports."""
+"""The file that a platform's gradebook imports, and the sheet of feedback for a mail merge."""
 
-from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import html
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from grader.errors import GraderError
-from grader.files import file_hash, refuse_overwrite, replacing
-from grader.jobs.provenance import questions_of
-from grader.outcomes import Status
-from grader.questions.bank import Question, QuestionBank
+from grader.files import file_hash, replacing
+from grader.jobs.current import read_current
 from grader.records import Kind, check_replaceable, write_record
-from grader.responses.columns import named_like
-from grader.responses.human_scores import parse_scores
-from grader.responses.platforms.reshape import OTHER_POINTS, QUESTION_POINTS, SUBMISSION
-from grader.responses.reading import read_scored
+from grader.reports.feedback import feedback_text, mail_merge_table
+from grader.reports.students import EMAIL_COLUMNS, find_column, full_names, student_key
+from grader.reports.totals import ATTEMPT_RULES, NO_ROW, TO_REVIEW, Totals, compute_totals
+from grader.responses.platforms.reshape import OTHER_POINTS
 from grader.tables.formats import check_readable, check_writable, write_tables
-from grader.tables.sheet import as_text
-from grader.text import number_text, parse_number, quote_name
+from grader.text import collapse_spaces, quote_name
 
-ATTEMPT_RULES = ("highest", "latest", "first")
+_LISTED_REASONS, _LISTED_STUDENTS = 8, 5
 
-Lookup = Callable[..., pa.Array | None]
-"""The students' values in the first of some columns, by squashed name, that the scored file has."""
+
+@dataclass(frozen=True)
+class Layout:
+    """How a platform's import names a student."""
+
+    id_header: str
+    """The header for `student_id`, where the scored file has none of the `keys`."""
+    keys: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    """Each header that the import knows, best first, with its normalised names in a scored file."""
+
+
+_USERNAME = ("Username", ("username",))
+LAYOUTS = {
+    "canvas": Layout("ID"),
+    "moodle": Layout("ID number", (("Email address", EMAIL_COLUMNS), _USERNAME)),
+    "brightspace": Layout("OrgDefinedId", (("OrgDefinedId", ("orgdefinedid",)), _USERNAME)),
+    "blackboard": Layout("Username", (_USERNAME,)),
+    "csv": Layout("student_id"),
+}
 
 
 @dataclass(frozen=True)
@@ -36,65 +51,10 @@ class Gradebook:
     totals: dict[str, float]
     left_out: dict[str, str]
     with_platform_points: bool
-
-
-@dataclass
-class _Attempt:
-    row: int
-    number: float | None
-    other_points: float
-    points: dict[str, float] = field(default_factory=dict)
-    unreviewed: int = 0
-
-    @property
-    def total(self) -> float:
-        return round(self.other_points + sum(self.points.values()), 4)
-
-
-def _key(find: Lookup, default: str, **names: str) -> dict[str, pa.Array]:
-    """The first key that every student has, because one unknown user can abort a whole import."""
-    for name, header in names.items():
-        if (column := find(name)) is not None and pc.all(pc.not_equal(column, "")).as_py():
-            return {header: column}
-    return {default: find("studentid")}
-
-
-def _canvas(find: Lookup, title: str, totals: pa.Array) -> dict[str, pa.Array]:
-    sections = find("section", "sectionnames")
-    return {
-        "Student": find("name", "student", "studentname", "studentid"),
-        "ID": find("studentid"),
-        "Section": pa.repeat("", len(totals)) if sections is None else sections,
-        title: totals,
-    }
-
-
-def _moodle(find: Lookup, title: str, totals: pa.Array) -> dict[str, pa.Array]:
-    names = {"emailaddress": "Email address", "email": "Email address", "username": "Username"}
-    return _key(find, "ID number", **names) | {title: totals}
-
-
-def _brightspace(find: Lookup, title: str, totals: pa.Array) -> dict[str, pa.Array]:
-    key = _key(find, "OrgDefinedId", orgdefinedid="OrgDefinedId", username="Username")
-    header = title if title.endswith(" Points Grade") else f"{title} Points Grade"
-    return key | {header: totals, "End-of-Line Indicator": pa.repeat("#", len(totals))}
-
-
-def _blackboard(find: Lookup, title: str, totals: pa.Array) -> dict[str, pa.Array]:
-    return _key(find, "Username", username="Username") | {title: totals}
-
-
-def _plain(find: Lookup, title: str, totals: pa.Array) -> dict[str, pa.Array]:
-    return {"student_id": find("studentid"), title: totals}
-
-
-LAYOUTS = {
-    "canvas": _canvas,
-    "moodle": _moodle,
-    "brightspace": _brightspace,
-    "blackboard": _blackboard,
-    "csv": _plain,
-}
+    feedback: Path | None
+    """The file that holds the comments, if they were asked for."""
+    notes: list[str]
+    """Edits in the scored file or a sample that could not be used."""
 
 
 def write_gradebook(
@@ -104,117 +64,160 @@ def write_gradebook(
     *,
     assignment: str | None = None,
     attempts: str = "highest",
+    feedback: bool = False,
+    missing_as_zero: bool = False,
     questions: Path | str | None = None,
     model: Path | str | None = None,
+    grades: Path | str | None = None,
 ) -> Gradebook:
-    """Write each student's total. Students with an answer that still needs review are left out."""
+    """Write each student's total. A student whose total is not whole, or may not be theirs, is left out.
+
+    `feedback` adds the points and comments for each question: in a column for Moodle, and else in a
+    mail-merge sheet called `<output>.feedback.<ext>`. `missing_as_zero` gives no points for a question for
+    which a student has no row, where by default that student is left out.
+    """
     source, target = Path(scored), Path(output)
-    for value, allowed in ((platform, tuple(LAYOUTS)), (attempts, ATTEMPT_RULES)):
-        if value not in allowed:
-            raise GraderError(f"{quote_name(value)} is not one of {', '.join(allowed)}. Choose one of those.")
-    check_readable(source)
-    check_writable(target)
-    refuse_overwrite(target, [source])
+    _check_choice(platform, tuple(LAYOUTS))
     if platform != "csv" and target.suffix.lower() != ".csv":
         raise GraderError(f"{platform.capitalize()} imports CSV, and {target} is not. End the name in .csv.")
-    bank = questions_of(source, questions, model)
-    table = read_scored(source, bank)
-    if "student_id" not in table.column_names:
-        raise GraderError(
-            f"{source} does not say whose each answer is. Score it again with --student-column."
-        )
-
-    chosen: dict[str, _Attempt] = {}
-    left_out = {}
-    for student, tries in _attempts(table, bank, source).items():
-        counted = _counted(
-            [attempt for attempt in tries if attempt.points or attempt.unreviewed], attempts, source
-        )
-        if waiting := sum(attempt.unreviewed for attempt in counted):
-            left_out[student] = f"{waiting} to review"
-        elif not counted:
-            left_out[student] = "nothing handed in"
-        else:
-            chosen[student] = max(counted, key=lambda attempt: attempt.total)
-    students = table.take(pa.array([attempt.row for attempt in chosen.values()], pa.int64()))
-
-    def find(*names: str) -> pa.Array | None:
-        places = named_like(students.column_names, names)
-        return pc.utf8_trim_whitespace(as_text(students.column(places[0]))) if places else None
-
-    totals = {student: attempt.total for student, attempt in chosen.items()}
+    totals = _read_totals(source, target, attempts, missing_as_zero, questions, model, grades)
+    id_header, totals, ids = _identify(totals, LAYOUTS[platform])
     title = assignment or ("total" if platform == "csv" else source.stem.removesuffix(".scored"))
-    columns = LAYOUTS[platform](find, title, pa.array(totals.values(), pa.float64()))
-    if len(columns) < len(LAYOUTS[platform](find, "", columns[next(iter(columns))])):
+    tables = {target: _upload(totals, platform, (id_header, ids), title, feedback)}
+    comments = target if feedback else None
+    if feedback and platform != "moodle":
+        comments = target.with_suffix(f".feedback{target.suffix}")
+        tables[comments] = mail_merge_table(totals)
+    return _write(tables, totals, source, platform, comments)
+
+
+def write_feedback(
+    scored: Path | str,
+    output: Path | str,
+    *,
+    attempts: str = "highest",
+    missing_as_zero: bool = False,
+    questions: Path | str | None = None,
+    model: Path | str | None = None,
+    grades: Path | str | None = None,
+) -> Gradebook:
+    """Write the mail-merge sheet alone: each student's total, and points and comments for each question."""
+    source, target = Path(scored), Path(output)
+    totals = _read_totals(source, target, attempts, missing_as_zero, questions, model, grades)
+    return _write({target: mail_merge_table(totals)}, totals, source, "csv", target)
+
+
+def describe_left_out(left_out: Mapping[str, str]) -> list[str]:
+    """A few lines that name some students for each reason, and say what to do."""
+    by_reason = defaultdict(list)
+    for student, reason in left_out.items():
+        by_reason[f"answers {TO_REVIEW}" if reason.endswith(TO_REVIEW) else reason].append(student)
+    lines = []
+    for reason, students in sorted(by_reason.items(), key=lambda pair: -len(pair[1]))[:_LISTED_REASONS]:
+        names = ", ".join(collapse_spaces(student)[:60] for student in students[:_LISTED_STUDENTS])
+        more = len(students) - _LISTED_STUDENTS
+        lines.append(f"  {reason}: {names}{f' and {more:,} more' if more > 0 else ''}")
+    if len(by_reason) > _LISTED_REASONS:
+        lines.append(f"  and for {len(by_reason) - _LISTED_REASONS:,} other reasons")
+    if f"answers {TO_REVIEW}" in by_reason:
+        lines.append("Run 'grader review', or fill in human_score where status is review.")
+    if any(reason.startswith(NO_ROW) for reason in by_reason):
+        lines.append("If a missing row means that the student gave no answer, add --missing-as-zero.")
+    if any(reason.endswith("two students") for reason in by_reason):
+        lines.append(
+            "Give each student an id of their own in the input (see --student-column), and score it."
+        )
+    return lines
+
+
+def _check_choice(value: str, allowed: tuple[str, ...]) -> None:
+    if value not in allowed:
+        raise GraderError(f"{quote_name(value)} is not one of {', '.join(allowed)}. Choose one of those.")
+
+
+def _read_totals(
+    source: Path,
+    target: Path,
+    attempts: str,
+    missing_as_zero: bool,
+    questions: Path | str | None,
+    model: Path | str | None,
+    grades: Path | str | None,
+) -> Totals:
+    _check_choice(attempts, ATTEMPT_RULES)
+    check_readable(source)
+    check_writable(target)
+    check_replaceable(target, Kind.GRADEBOOK, [source])
+    current = read_current(source, questions=questions, model=model, grades=grades)
+    return compute_totals(current, source, attempts, missing_as_zero)
+
+
+def _identify(totals: Totals, layout: Layout) -> tuple[str, Totals, list[str]]:
+    """The header that names students, the totals of those whom it tells apart, and their values under it."""
+    students = list(totals.counted)
+    columns = [(key, cells) for key, names in layout.keys if (cells := find_column(totals.people, *names))]
+    complete = [(key, cells) for key, cells in columns if all(cells)]
+    # Where `student_id` comes from a column with gaps, it holds something else, such as a name, in the gaps.
+    sources = [
+        (key, cells)
+        for key, cells in columns
+        if any(student_key(cell) == student_key(own) for cell, own in zip(cells, students, strict=True))
+    ]
+    header, ids = next(iter(complete + sources), (layout.id_header, students))
+
+    # One unknown user can abort a whole import, and of two rows for one user the second would win.
+    counts = Counter(map(student_key, ids))
+    counted, left_out, kept = {}, dict(totals.left_out), []
+    for student, value in zip(students, ids, strict=True):
+        if not value:
+            left_out[student] = f"no {quote_name(header)}, by which the platform knows a student"
+        elif counts[student_key(value)] > 1:
+            left_out[student] = f"another student has the same {quote_name(header)}"
+        else:
+            counted[student] = totals.counted[student]
+            kept.append(value)
+    return header, replace(totals, counted=counted, left_out=left_out), kept
+
+
+def _upload(
+    totals: Totals, platform: str, ids: tuple[str, list[str]], title: str, feedback: bool
+) -> pa.Table:
+    attempts = totals.counted.values()
+    before, after = [ids], []
+    if platform == "canvas":
+        sections = find_column(totals.people, "section", "sectionnames") or [""] * len(attempts)
+        before = [("Student", full_names(totals.people) or ids[1]), ids, ("Section", sections)]
+    elif platform == "brightspace":
+        title = title.removesuffix(" Points Grade") + " Points Grade"
+        after = [("End-of-Line Indicator", ["#"] * len(attempts))]
+    elif platform == "moodle" and feedback:
+        # Moodle shows imported feedback as HTML, in which `a<b` would open a tag.
+        after = [("Feedback", [html.escape(feedback_text(attempt), quote=False) for attempt in attempts])]
+    if title in dict(before + after):
         raise GraderError(
             f"{quote_name(title)} is already a column of this gradebook. Give another --assignment."
         )
-    with replacing(target) as draft:
-        check_replaceable(target, Kind.GRADEBOOK)
-        # An importer may take a byte-order mark for part of the first header.
-        write_tables([pa.table(columns)], draft, mark=platform == "csv")
-        write_record(target, draft, gradebook=platform, scored_sha256=file_hash(source), left_out=left_out)
-    return Gradebook(target, totals, left_out, OTHER_POINTS in table.column_names)
+    points = pa.array([attempt.total for attempt in attempts], pa.float64())
+    return pa.table(dict(before) | {title: points} | dict(after))
 
 
-def _attempts(table: pa.Table, bank: QuestionBank, source: Path) -> dict[str, list[_Attempt]]:
-    def texts(name: str) -> list[str]:
-        found = name in table.column_names
-        return pc.utf8_trim_whitespace(as_text(table[name])).to_pylist() if found else [""] * table.num_rows
-
-    def numbers(name: str) -> list[float]:
-        return parse_scores(pa.array(texts(name), pa.string()), lambda _: str(source), name).tolist()
-
-    students: dict[str, dict[tuple[str, str], _Attempt]] = defaultdict(dict)
-    who = zip(texts("student_id"), texts("attempt"), texts(SUBMISSION), numbers(OTHER_POINTS), strict=True)
-    what = zip(texts("question_id"), texts("status"), numbers("score"), numbers(QUESTION_POINTS), strict=True)
-    for row, ((student, number, submission, other), (question_id, status, score, maximum)) in enumerate(
-        zip(who, what, strict=True)
-    ):
-        if not student:
-            raise GraderError(f"{source}: answer {row + 1} has no student_id. Fill it in, or delete the row.")
-        blank = _Attempt(row, parse_number(number), other if other == other else 0)
-        attempt = students[student].setdefault((number, submission), blank)
-        if status == Status.NOT_ASKED:
-            continue
-        if status not in (Status.AUTO, Status.HUMAN, Status.BLANK) or score != score:
-            attempt.unreviewed += 1
-            continue
-        if question_id not in bank:
-            raise GraderError(
-                f"{source} has grades for question {quote_name(question_id)}, whose scale is unknown. "
-                "Give a question file that has it with --questions."
-            )
-        points = _points(bank[question_id], score, maximum, source)
-        if attempt.points.setdefault(question_id, points) != points:
-            raise GraderError(
-                f"{source}: student {quote_name(student)} has two scores for question "
-                f"{quote_name(question_id)}. Tell them apart with an 'attempt' column or a better "
-                "--student-column, or delete one."
-            )
-    return {student: list(attempts.values()) for student, attempts in students.items()}
-
-
-def _points(question: Question, score: float, maximum: float, source: Path) -> float:
-    """`maximum` is the export's, and NaN where it has none."""
-    top = question.scores[-1]
-    if question.points is not None and abs(question.points - maximum) > 0.005:
-        raise GraderError(
-            f"{source}: question {quote_name(question.id)} is worth {number_text(maximum)} in the "
-            f"export, but has 'points: {number_text(question.points)}' in the question file. Change or "
-            "remove 'points'."
-        )
-    worth = question.points if question.points is not None else maximum
-    return score * worth / top if worth == worth and top else score
-
-
-def _counted(attempts: list[_Attempt], rule: str, source: Path) -> list[_Attempt]:
-    """The attempts that can decide the total."""
-    if rule == "highest" or len(attempts) < 2:
-        return attempts
-    numbers = [attempt.number for attempt in attempts if attempt.number is not None]
-    if len(set(numbers)) < len(attempts):
-        raise GraderError(
-            f"{source} does not number its attempts, so none is the {rule}. Use --attempts highest."
-        )
-    return [attempts[numbers.index(max(numbers) if rule == "latest" else min(numbers))]]
+def _write(
+    tables: dict[Path, pa.Table], totals: Totals, source: Path, platform: str, comments: Path | None
+) -> Gradebook:
+    """Write all of the files or none. The first is the main output."""
+    output = next(iter(tables))
+    if not totals.counted:
+        lines = [f"No student of {source} has a whole total, so {output} was not written."]
+        raise GraderError("\n".join(lines + describe_left_out(totals.left_out)))
+    with ExitStack() as stack:
+        drafts = {path: stack.enter_context(replacing(path)) for path in tables}
+        for path, table in tables.items():
+            check_replaceable(path, Kind.GRADEBOOK, [source])
+            # An importer may take a byte-order mark for part of the first header, while Excel needs one.
+            write_tables([table], drafts[path], mark=platform == "csv" or path != output)
+        facts = {"gradebook": platform, "scored_sha256": file_hash(source), "left_out": totals.left_out}
+        for path, draft in drafts.items():
+            write_record(path, draft, **facts)
+    points = {student: attempt.total for student, attempt in totals.counted.items()}
+    with_platform_points = OTHER_POINTS in totals.table.column_names
+    return Gradebook(output, points, totals.left_out, with_platform_points, comments, totals.notes)

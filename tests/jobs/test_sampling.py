@@ -1,3 +1,4 @@
+import os
 import shutil
 from dataclasses import replace
 
@@ -5,11 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from conftest import EXAMPLES, invented_grades, run_grader
+from quiz import HEADER, QUESTION_FILE, QUESTIONS, cells, save, type_grades
 
 import grader
 from grader.inference.kmeans import kmeans_medoids
 from grader.responses.reading import write_table
-from grader.text import fold_case
+from grader.text import answer_key
 
 
 def ungraded(count, seed=4):
@@ -17,7 +19,7 @@ def ungraded(count, seed=4):
 
 
 def keys(table):
-    return [(row["question_id"], fold_case(row["response"])) for row in table.to_pylist()]
+    return [(row["question_id"], answer_key(row["response"])) for row in table.to_pylist()]
 
 
 def test_a_sample_is_distinct_partly_random_and_the_same_in_any_row_order(tiny_model):
@@ -41,13 +43,14 @@ def test_a_sample_finds_the_rarer_kinds_of_answer():
     assert all(word in picked for word in ("sunlight", "cold", "water"))
 
 
-def test_blank_graded_and_trained_on_answers_are_skipped(tiny_model):
+def test_blanks_references_and_graded_or_trained_on_answers_are_skipped(tiny_model):
     trained_on = invented_grades(300)["response"][0].as_py()
-    texts = ["", " ", "Graded.", "graded. ", trained_on, "New."]
+    texts = ["", QUESTIONS["1a"].references[0].text, "Graded.", "graded. ", trained_on, "New.", "New. "]
     answers = pa.table(
-        {"question_id": ["1a"] * 6, "response": texts, "human_score": [None, None, 1, None, None, None]}
+        {"question_id": ["1a"] * 7, "response": texts, "human_score": [None, None, 1, *[None] * 4]}
     )
-    assert grader.sample(answers, grader.Scorer(tiny_model), 5)["response"].to_pylist() == ["New."]
+    (picked,) = grader.sample(answers, grader.Scorer(tiny_model), 5).to_pylist()
+    assert (picked["response"].strip(), picked["copies"]) == ("New.", 2)
     with pytest.raises(grader.GraderError, match="no ungraded answer"):
         grader.sample(answers.slice(0, 5), grader.Scorer(tiny_model), 5)
 
@@ -89,6 +92,90 @@ def test_grades_typed_into_a_sample_count_for_its_source_while_the_question_is_t
         grader.score_file(source, tmp_path / "next.csv", model=tiny_model, questions=questions).sampled_grades
         == 6
     )
+
+
+@pytest.fixture
+def export(tmp_path, monkeypatch):
+    """Eight students, with four different answers to each of two questions."""
+    (tmp_path / "work").mkdir()
+    monkeypatch.chdir(tmp_path / "work")
+    rows = [[f"0{n}", key, f"it has {n % 4} of them"] for n in range(8) for key in ("1a", "2")]
+    path = save(tmp_path / "in" / "export.csv", [HEADER, *rows])
+    shutil.copy(QUESTION_FILE, path.parent)
+    return path
+
+
+def grade_all(path, score="1"):
+    type_grades(path, dict.fromkeys(range(len(cells(path))), score))
+
+
+def test_a_split_gives_each_answer_to_one_assistant_whose_name_is_kept(export):
+    done = run_grader("sample", export, "-n", 3, "-o", "s.xlsx", "--split", "ann, ben")
+    assert "That leaves 2 distinct ungraded answers" in done.stderr
+    parts = [grader.read_responses(f"s.{name}.xlsx") for name in ("ann", "ben")]
+    assert [part["question_id"].to_pylist() for part in parts] == [["1a"] * 3, ["2"] * 3]
+    grade_all(export.parent.parent / "work" / "s.ben.xlsx")
+    assert grader.score_file(export, "out.csv").statuses["human"] == 3
+    assert run_grader("grades", "-o", "history.csv").returncode == 0
+    assert {row["who"] for row in cells(export.parent.parent / "work" / "history.csv")} == {"ben"}
+
+
+def test_a_split_into_more_parts_than_answers_writes_no_empty_file(export):
+    written = grader.write_sample(export, "s.csv", 1, split=3)
+    assert {path.name: size for path, size in written.files.items()} == {"s.1.csv": 1, "s.2.csv": 1}
+
+
+@pytest.mark.parametrize("split", [0, 10**9, [], ["ann", "Ann"], ["../ann"], ["ann", ""]])
+def test_a_split_that_names_no_files_is_refused(export, split):
+    with pytest.raises(grader.GraderError, match="--split"):
+        grader.write_sample(export, "s.csv", 1, split=split)
+
+
+def test_it_says_when_it_has_picked_everything_and_then_nothing_is_left_to_review(export):
+    assert "That is everything" in run_grader("sample", export, "-n", 4, "-o", "s.csv").stderr
+    grade_all(export.parent.parent / "work" / "s.csv")
+    assert "review" not in grader.score_file(export, "out.csv").statuses
+    with pytest.raises(grader.GraderError, match="no ungraded answer left"):
+        grader.write_sample(export, "again.csv", 4)
+
+
+def test_the_sample_of_a_read_only_input_is_used(export, monkeypatch):
+    export.parent.chmod(0o555)
+    # The superuser may write anywhere, so the folder's mode is not enough.
+    monkeypatch.setattr(os, "access", lambda path, mode: path.stat().st_mode & 0o200)
+    before = sorted(export.parent.iterdir())
+    (first,) = grader.write_sample(export, "s.csv", 3).files
+    grade_all(first)
+    assert grader.write_sample(export, "rest.csv", 3).files.popitem()[1] == 2
+    assert grader.score_file(export, "out.csv").statuses["human"] == 6
+    assert sorted(export.parent.iterdir()) == before
+    export.parent.chmod(0o755)
+
+
+def test_two_samples_that_disagree_send_those_rows_to_review(export):
+    paths = [next(iter(grader.write_sample(export, name, 1).files)) for name in ("a.csv", "b.csv")]
+    for path, grades in zip(paths, ({0: "0", 1: "1"}, {0: "2", 1: "1"}), strict=True):
+        type_grades(path, grades)
+    summary = grader.score_file(export, "out.csv")
+    assert (summary.statuses["human"], summary.reasons["conflict"]) == (1, 1)
+    grader.write_report("out.csv", "page.html")
+    assert "people gave it different grades" in paths[0].with_name("page.html").read_text(encoding="utf-8")
+
+
+def test_a_store_that_is_named_counts_for_a_file_and_for_a_table(export, tmp_path):
+    store, scorer = tmp_path / "course.sqlite", grader.Scorer(None, QUESTION_FILE)
+    grader.score_file(export, tmp_path / "out.csv", grades=store)
+    type_grades(tmp_path / "out.csv", {0: "2"})
+    grader.score_file(export, tmp_path / "out.csv", grades=store)
+    for source in (export, grader.read_responses(export)):
+        assert [len(grader.sample(source, scorer, 4, grades=named)) for named in (None, store)] == [8, 7]
+
+
+def test_a_sample_of_a_scored_file_counts_for_that_file(export):
+    grader.score_file(export, "out.csv")
+    (path,) = grader.write_sample("out.csv", "s.csv", 2, questions=QUESTION_FILE).files
+    grade_all(path)
+    assert grader.score_file(export, "out.csv").statuses["human"] == 4
 
 
 def test_clustering_finds_separate_groups_and_no_more_than_there_are():
