@@ -17,7 +17,7 @@ from grader.responses.reading import as_responses, read_responses
 Source: TypeAlias = Path | str | pa.Table
 """A file of answers, or an Arrow table of them."""
 
-_Key: TypeAlias = tuple[str, str, str]
+RowKey: TypeAlias = tuple[str, str, str]
 """Who wrote an answer, the question's id, and the text."""
 
 
@@ -40,24 +40,19 @@ class Gathered(NamedTuple):
     answers: LabelledAnswers
     left_out: Counter[str]
     """How many rows were left out for each cause."""
-    ungraded: list[tuple[str, str]]
-    """The question id and text of each answer that nobody graded."""
+    graded: Counter[RowKey]
 
 
 def gather(tables: Iterable[pa.Table], questions: QuestionBank, name: str) -> Gathered:
     """Where several tables grade the same student's same answer, the last one's grade stands."""
     left_out: Counter[str] = Counter()
-    kept: dict[_Key, list[tuple[str, str, int, str, str]]] = {}
-    written: Counter[_Key] = Counter()
+    kept: dict[RowKey, list[tuple[str, str, int, str, str]]] = {}
     for table in tables:
-        found: dict[_Key, list[tuple[str, str, int, str, str]]] = {}
-        in_table: Counter[_Key] = Counter()
-        names = ("question_id", "response", "human_score", "student_id", "response_id", SAMPLED)
-        for usable, question, text, score, student, row_id, how in zip(
-            usable_rows(table, questions, left_out), *(cells(table, name) for name in names), strict=True
-        ):
-            key = str(student or row_id), question, text.strip()
-            in_table[key] += 1
+        found: dict[RowKey, list[tuple[str, str, int, str, str]]] = {}
+        usable_flags = usable_rows(table, questions, left_out)
+        columns = (cells(table, name) for name in ("response", "human_score", "student_id", SAMPLED))
+        for usable, key, text, score, student, how in zip(usable_flags, _keys(table), *columns, strict=True):
+            question = key[1]
             if usable:
                 # A scored file repeats a sample's grades, without saying how they were chosen.
                 how = how or (kept[key][0][-1] if key in kept else "")
@@ -65,17 +60,26 @@ def gather(tables: Iterable[pa.Table], questions: QuestionBank, name: str) -> Ga
                 found.setdefault(key, []).append((question, text, label, student or "", how))
         left_out["graded again in a later file"] += sum(len(kept[key]) for key in found.keys() & kept.keys())
         kept |= found
-        written |= in_table
     if not kept:
         raise GraderError(
             f"No graded answer in {name}: {describe_causes(left_out)}. Fill in the human_score "
             "column, or name the column of grades with --human-score-column."
         )
-    written.subtract({key: len(rows) for key, rows in kept.items()})
     answers = LabelledAnswers.of(*zip(*(row for rows in kept.values() for row in rows), strict=True))
-    return Gathered(
-        answers, +left_out, [(question, text) for _, question, text in written.elements() if text]
-    )
+    return Gathered(answers, +left_out, Counter({key: len(rows) for key, rows in kept.items()}))
+
+
+def ungraded_answers(tables: Iterable[pa.Table], graded: Counter[RowKey]) -> list[tuple[str, str]]:
+    """The question id and text of each answer that is not `graded`, once however many tables have it."""
+    written: Counter[RowKey] = Counter()
+    for table in tables:
+        written |= Counter(_keys(table))
+    return [(question, text) for _, question, text in (written - graded).elements() if text]
+
+
+def _keys(table: pa.Table) -> list[RowKey]:
+    columns = (cells(table, name) for name in ("student_id", "response_id", "question_id", "response"))
+    return [(str(s or r), question, text.strip()) for s, r, question, text in zip(*columns, strict=True)]
 
 
 def read_labelled(

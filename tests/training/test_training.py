@@ -1,3 +1,4 @@
+import json
 import shutil
 from dataclasses import replace
 
@@ -8,9 +9,12 @@ import pytest
 from conftest import EXAMPLES, contrary_grades, invented_grades, run_grader
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec import structs
 
 import grader
 from grader.inference.bundle import open_bundle
+from grader.inference.manifest import CheckpointManifest, read_sealed, seal, write_sealed
+from grader.inference.prediction import Predictor
 from grader.models.corpus import part_of
 from grader.networks.checkpoint import load_checkpoint
 from grader.questions.question_file import dump_questions
@@ -68,6 +72,30 @@ def test_heads_alone_leave_the_starters_network_and_its_evidence_as_they_are(tmp
     assert (result.comparison.earlier, result.comparison.answers) == ("the starter", 72)
     assert (result.method, result.comparison.verdict) == ("heads", "better")
     assert accuracy(tmp_path) > 0.6
+
+
+def test_a_cross_fitted_checkpoint_of_format_1_gives_back_its_out_of_fold_logits(course, tmp_path):
+    checkpoint = load_checkpoint(course / "model/checkpoint")
+    manifest, files = read_sealed(course / "model/checkpoint", CheckpointManifest)
+    final = Predictor(checkpoint.model, checkpoint.questions, checkpoint.heads).logits(checkpoint.held_out)
+    differences = np.nan_to_num(checkpoint.out_of_fold_logits, neginf=0) - np.nan_to_num(final, neginf=0)
+    columns = json.loads(bytes(files["held-out.json"]))
+    columns = {name: columns[name] for name in ("question_ids", "texts", "levels")}
+    files = files | {"held-out.json": json.dumps(columns | {"corrections": differences.tolist()}).encode()}
+    del files["grades.json"]
+    write_sealed(tmp_path, seal(structs.replace(manifest, identity=""), files, version=1), files)
+    assert np.abs(differences).max() > 1
+    np.testing.assert_allclose(load_checkpoint(tmp_path).out_of_fold_logits, checkpoint.out_of_fold_logits)
+
+
+@pytest.mark.parametrize("kind", ["one text", "one answer to each question"])
+def test_the_least_that_training_takes_gives_a_model_without_auto(kind, tmp_path):
+    ids = ["0"] * 10 if kind == "one text" else list("0123456789")
+    questions = {key: replace(QUESTIONS["1a"], id=key, question=f"Why, in case {key}?") for key in ids}
+    graded = pa.table({"question_id": ids, "response": ["It was dark."] * 10, "human_score": [0, 2] * 5})
+    bundle = grader.train(graded, questions, tmp_path).bundle
+    assert len(bundle.heads) == len(questions)
+    assert {policy.threshold for policy in bundle.policies(questions, 0.8).values()} == {None}
 
 
 def test_picked_references_serve_with_the_teachers_own_question_file(course):
