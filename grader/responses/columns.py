@@ -94,7 +94,8 @@ def is_personal(label: str, *, long_answers: bool = False) -> bool:
     label = fold_case(label.replace("_", " "))
     if len(label.split()) <= 3 and not is_instruction(label):
         return bool(re.search(rf"\b{_ABOUT_THE_STUDENT}", label))
-    asks = rf"\byour (?!own )(\S+ ){{0,2}}{_ABOUT_THE_STUDENT}|\b{_ABOUT_THE_STUDENT} (\w+ )?(are|do) you\b"
+    yours = rf"\byour (?!own |answer |response )(\w+ ){{0,2}}{_ABOUT_THE_STUDENT}"
+    asks = rf"{yours}|\b{_ABOUT_THE_STUDENT} (\w+ )?(are you|do you (attend|belong|go to|study))\b"
     return not long_answers and bool(re.search(asks, label))
 
 

@@ -132,6 +132,8 @@ def test_moodles_choices_are_told_from_an_essay_in_a_class_of_one(tmp_path, text
         ("Name two gases", ["oxygen, neon"], True),
         ("Define atomic number", ["protons"], True),
         ("In your own words, what is a functional group?", ["reactive atoms"], True),
+        ("Which functional group do you see?", ["an ester"], True),
+        ("In your answer name the gas", ["neon"], True),
         ("Osmosis (2 marks)", ["water"], True),
         ("2b", ["water"], True),
         ("", SENTENCES, True),

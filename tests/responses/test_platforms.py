@@ -1,7 +1,7 @@
 from dataclasses import replace
 
 import pytest
-from quiz import HEART, QUESTIONS, SEEDLING, SOIL, cells, columns, save, type_grades
+from quiz import HEART, QUESTIONS, SEEDLING, SOIL, cells, columns, read_scored, save, type_grades
 
 from grader.errors import GraderError
 from grader.jobs.file import score_file
@@ -9,7 +9,7 @@ from grader.jobs.question_draft import draft_questions
 from grader.questions.question_file import dump_questions, read_questions
 from grader.reports.gradebook import write_gradebook
 from grader.responses.columns import ReadOptions
-from grader.responses.reading import open_responses, read_responses, read_scored
+from grader.responses.reading import open_responses, read_responses
 
 DARK, OXYGEN, COLD = "No light, so a<b in List<String>", "=Muscles need more oxygen", "It is too cold there"
 DARK_HTML = "<p>No light,&nbsp;so a&lt;b in <b>List&lt;String&gt;</b></p>"
