@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from quiz import read_scored
 
 import grader
 from grader.inference.prediction import Predictor
 from grader.networks.checkpoint import load_checkpoint
 from grader.responses.labelled import LabelledAnswers
-from grader.responses.reading import read_scored, write_table
+from grader.responses.reading import write_table
 
 RELEASES = sorted((Path(__file__).parent / "stored").iterdir())
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)

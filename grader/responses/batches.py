@@ -30,16 +30,11 @@ class ResponseBatch:
     """False for a row that is no answer, such as that of a student who was not given the question."""
     total: int
     """An estimate of the rows in all batches."""
-    earlier: pa.Table | None = None
-    """The columns that scoring added, where the file is a scored one."""
 
     def only(self, wanted: NDArray[np.bool_]) -> "ResponseBatch":
         if wanted.all():
             return self
-        earlier = None if self.earlier is None else self.earlier.filter(wanted)
-        return ResponseBatch(
-            self.table.filter(wanted), self.rows[wanted], self.asked[wanted], self.total, earlier
-        )
+        return ResponseBatch(self.table.filter(wanted), self.rows[wanted], self.asked[wanted], self.total)
 
 
 @dataclass(frozen=True)

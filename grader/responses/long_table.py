@@ -146,11 +146,10 @@ def _batch(
     columns["human_score"] = score_array(human)
 
     asked = flags(chunk.table[ASKED]) if ASKED in chunk.table.column_names else ~summary
-    earlier = pa.table({header: cells[at] for header, at in where.scoring.items()}) if where.scoring else None
-    if earlier is not None:
-        was_asked = flags(pc.not_equal(statuses(earlier["status"]), Status.NOT_ASKED.value))
+    if where.scoring:
+        was_asked = flags(pc.not_equal(statuses(cells[where.scoring["status"]]), Status.NOT_ASKED.value))
         asked = asked & (was_asked | is_filled(responses))
-    return ResponseBatch(pa.table(columns), chunk.rows, asked | ~np.isnan(human), chunk.total, earlier)
+    return ResponseBatch(pa.table(columns), chunk.rows, asked | ~np.isnan(human), chunk.total)
 
 
 def _question_ids(keys: pa.ChunkedArray, texts: pa.ChunkedArray | None, find: _FindQuestion) -> pa.Array:

@@ -8,7 +8,6 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from grader.errors import GraderError
 from grader.files import replacing
 from grader.outcomes import GRADE_SCHEMA
 from grader.questions.bank import QuestionBank
@@ -16,7 +15,7 @@ from grader.questions.matching import Matcher
 from grader.responses.batches import LONG, ResponseBatch, Responses
 from grader.responses.columns import DEFAULTS, ReadOptions
 from grader.responses.layouts import is_header, may_end_early, read_sheet
-from grader.responses.scored import with_grades, with_typed_grades
+from grader.responses.scored import with_grades
 from grader.responses.writing import is_for_grading, is_workbook, scales, write_answers
 from grader.tables.formats import check_writable, open_sheet, write_tables
 from grader.tables.sheet import as_text, table_sheet
@@ -31,7 +30,6 @@ __all__ = [
     "check_fits",
     "open_responses",
     "read_responses",
-    "read_scored",
     "scales",
     "table_responses",
     "with_grades",
@@ -54,16 +52,6 @@ def as_responses(
 ) -> pa.Table:
     """What `read_responses` gives, for a table in memory."""
     return _answers(table_responses(table, questions, columns))
-
-
-def read_scored(path: Path, questions: QuestionBank | None = None) -> pa.Table:
-    """Every row of a scored file, where a `human_score` typed since has become the row's `score`."""
-    with open_responses(Path(path), questions) as responses:
-        if not responses.scored:
-            raise GraderError(f"{path} is not a scored file. Give the file that 'grader score' wrote.")
-        return pa.concat_tables(
-            with_typed_grades(batch, responses.name, questions or {}) for batch in responses.batches
-        )
 
 
 def write_table(table: pa.Table, path: Path, questions: QuestionBank | None = None) -> None:
