@@ -12,15 +12,23 @@ import pyarrow as pa
 from grader.errors import GraderError
 from grader.files import file_hash, replacing
 from grader.jobs.current import read_current
+from grader.outcomes import WHY, Reason
 from grader.records import Kind, check_replaceable, write_record
 from grader.reports.feedback import feedback_text, mail_merge_table
-from grader.reports.students import EMAIL_COLUMNS, find_column, full_names, student_key
+from grader.reports.students import EMAIL_COLUMNS, TWO_STUDENTS, find_column, full_names, student_key
 from grader.reports.totals import ATTEMPT_RULES, NO_ROW, TO_REVIEW, Totals, compute_totals
 from grader.responses.platforms.reshape import OTHER_POINTS
 from grader.tables.formats import check_readable, check_writable, write_tables
-from grader.text import collapse_spaces, quote_name
+from grader.text import collapse_spaces, quote_name, some
 
 _LISTED_REASONS, _LISTED_STUDENTS = 8, 5
+_REMEDIES = {
+    TO_REVIEW: "Run 'grader review', or fill in human_score where status is review.",
+    WHY[Reason.ALTERED]: "Run 'grader score' again, which restores such rows and keeps your grades.",
+    NO_ROW: "If a missing row means that the student gave no answer, add --missing-as-zero.",
+    TWO_STUDENTS: "Give each student an id of their own in the input (see --student-column), and score it.",
+}
+"""What to do about a reason that holds these words."""
 
 
 @dataclass(frozen=True)
@@ -114,20 +122,10 @@ def describe_left_out(left_out: Mapping[str, str]) -> list[str]:
         by_reason[f"answers {TO_REVIEW}" if reason.endswith(TO_REVIEW) else reason].append(student)
     lines = []
     for reason, students in sorted(by_reason.items(), key=lambda pair: -len(pair[1]))[:_LISTED_REASONS]:
-        names = ", ".join(collapse_spaces(student)[:60] for student in students[:_LISTED_STUDENTS])
-        more = len(students) - _LISTED_STUDENTS
-        lines.append(f"  {reason}: {names}{f' and {more:,} more' if more > 0 else ''}")
+        lines.append(f"  {reason}: {some([collapse_spaces(one)[:60] for one in students], _LISTED_STUDENTS)}")
     if len(by_reason) > _LISTED_REASONS:
         lines.append(f"  and for {len(by_reason) - _LISTED_REASONS:,} other reasons")
-    if f"answers {TO_REVIEW}" in by_reason:
-        lines.append("Run 'grader review', or fill in human_score where status is review.")
-    if any(reason.startswith(NO_ROW) for reason in by_reason):
-        lines.append("If a missing row means that the student gave no answer, add --missing-as-zero.")
-    if any(reason.endswith("two students") for reason in by_reason):
-        lines.append(
-            "Give each student an id of their own in the input (see --student-column), and score it."
-        )
-    return lines
+    return lines + [remedy for words, remedy in _REMEDIES.items() if any(words in one for one in by_reason)]
 
 
 def _check_choice(value: str, allowed: tuple[str, ...]) -> None:

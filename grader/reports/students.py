@@ -16,6 +16,7 @@ from grader.text import fold_case, quote_name
 NAME_COLUMNS = ("name", "student", "studentname", "fullname")
 EMAIL_COLUMNS = ("emailaddress", "email", "studentemail")
 NO_ID = "(no id)"
+TWO_STUDENTS = "so it may be two students"
 
 _ID_COLUMNS = (*EMAIL_COLUMNS, "username", "idnumber", "orgdefinedid", "sisid", "studentnumber", "userid")
 _PLACEHOLDER = re.compile(r"|-+|\?+|anonymous|unknown|n/a|nan|null|none|#[a-z/]+0?[!?]?")
@@ -79,12 +80,12 @@ class Students:
         if self._zeros_lost and student.isdigit():
             return "the id may have lost its leading zeros, and the input is not there to tell"
         for header, cells in self._other_ids.items():
-            if len(_distinct(cells, rows)) > 1:
-                return f"its rows differ in {quote_name(header)}, so it may be two students"
+            if _variants(cells, rows):
+                return f"its rows differ in {quote_name(header)}, {TWO_STUDENTS}"
         # One person may type "Ann" and then "Ann Lee". Neither "Ann Lee" nor "Bo Lee" is part of the other.
-        words = [set(re.findall(r"\w+", name)) for name in _distinct(self._names or [], rows)]
+        words = [set(re.findall(r"\w+", name)) for name in _variants(self._names or [], rows)]
         if any(not (a <= b or b <= a) for a, b in combinations(words, 2)):
-            return "its rows have different names, so it may be two students"
+            return f"its rows have different names, {TWO_STUDENTS}"
         return None
 
     def is_name(self, student: str) -> bool:
@@ -92,6 +93,13 @@ class Students:
         if re.search(r"[\d@]", student):
             return False
         return " " in student or student_key(student) in _distinct(self._names or [], self.rows[student])
+
+
+def _variants(cells: Sequence[str], rows: Sequence[int]) -> set[str]:
+    """The distinct values in these rows, if there is more than one."""
+    if not cells or len({cells[row] for row in rows}) == 1:  # Nearly always, and quick to see.
+        return set()
+    return found if len(found := _distinct(cells, rows)) > 1 else set()
 
 
 def _distinct(cells: Sequence[str], rows: Sequence[int]) -> set[str]:

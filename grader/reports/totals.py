@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 
 from grader.errors import GraderError
 from grader.jobs.current import Current
-from grader.outcomes import Status
+from grader.outcomes import WHY, Reason, Status
 from grader.questions.bank import QuestionBank
 from grader.records import read_record
-from grader.reports.students import Students, column_texts
+from grader.reports.students import TWO_STUDENTS, Students, column_texts
 from grader.responses.human_scores import parse_scores
 from grader.responses.platforms.reshape import OTHER_POINTS, QUESTION_POINTS, SUBMISSION
 from grader.responses.reading import LONG
@@ -25,7 +25,6 @@ from grader.text import number_text, parse_number, quote_name
 
 ATTEMPT_RULES = ("highest", "latest", "first")
 TO_REVIEW, NO_ROW = "to review", "no row for"
-"""The words by which a caller can tell two kinds of reason, each of which has a remedy of its own."""
 
 _FINAL = (Status.AUTO, Status.HUMAN, Status.BLANK)
 
@@ -39,6 +38,7 @@ class Answer(NamedTuple):
     submission: str
     question_id: str
     asked: bool
+    altered: bool  # deleted or typed over in the scored file
     points: float | None
     worth: float | None
     other_points: float | None
@@ -107,7 +107,16 @@ def compute_totals(current: Current, source: Path, rule: str, missing_as_zero: b
     # A platform's export gives each student every question that they were set, however many those are.
     complete = missing_as_zero or (summary.get("layout", LONG) != LONG and not deleted)
     everyone = [attempt for own in attempts.values() for attempt in own]
-    fullest = set() if complete else _fullest(everyone)
+    doubts = {
+        key: students.doubt(key) or _namesakes(own, students.is_name(key)) for key, own in attempts.items()
+    }
+    sound = (attempt for key, own in attempts.items() if not doubts[key] for attempt in own)
+    # Only the number of its questions binds the others, who may have drawn different ones from a pool.
+    fullest = (
+        set()
+        if complete
+        else max((one.questions & current.questions.keys() for one in sound), key=len, default=set())
+    )
     if deleted and not complete and deleted != sum(len(fullest) - len(one.questions) for one in everyone):
         raise GraderError(
             f"{source} has lost {deleted:,} of its rows, and its input is not there to tell whose they were. "
@@ -117,9 +126,8 @@ def compute_totals(current: Current, source: Path, rule: str, missing_as_zero: b
     counted, left_out = {}, {}
     for student, own in attempts.items():
         handed_in = [attempt for attempt in own if attempt.answers]
-        reason = students.doubt(student) or _namesakes(handed_in, students.is_name(student))
-        candidates = [] if reason else _candidates(handed_in, rule, source)
-        if reason := reason or _unfinished(candidates, fullest):
+        candidates = [] if doubts[student] else _candidates(handed_in, rule, source)
+        if reason := doubts[student] or _unfinished(candidates, fullest):
             left_out[student] = reason
         else:
             counted[student] = max(candidates, key=lambda attempt: attempt.total)
@@ -135,6 +143,7 @@ def _read_answers(table: pa.Table, bank: QuestionBank, source: Path) -> Iterator
         column_texts(table, name)
         for name in ("student_id", "attempt", SUBMISSION, "question_id", "status", "feedback")
     )
+    reasons = column_texts(table, "reason")
     scores, maxima = numbers("score"), numbers(QUESTION_POINTS)
     others = numbers(OTHER_POINTS) if OTHER_POINTS in table.column_names else [0.0] * len(table)
     codes = pc.utf8_trim_whitespace(as_text(table["response"])).dictionary_encode().indices.to_pylist()
@@ -151,6 +160,7 @@ def _read_answers(table: pa.Table, bank: QuestionBank, source: Path) -> Iterator
             submission=submissions[row],
             question_id=question_id,
             asked=statuses[row] != Status.NOT_ASKED,
+            altered=reasons[row] == Reason.ALTERED,
             points=points,
             worth=worth,
             other_points=others[row],
@@ -181,20 +191,17 @@ def _points(
 
 def _attempts(answers: list[Answer]) -> list[Attempt]:
     """Two spellings of an id are two attempts if they answer the same question, and else parts of one."""
-    spellings = defaultdict(set)
-    for answer in answers:
-        spellings[answer.attempt, answer.submission, answer.question_id].add(answer.student)
-    apart = {key[:2] for key, found in spellings.items() if len(found) > 1}
+    spelling: dict[tuple[object, ...], str] = {}
+    apart = {
+        (a.attempt, a.submission)
+        for a in answers
+        if spelling.setdefault((a.attempt, a.submission, a.question_id), a.student) != a.student
+    }
     attempts = defaultdict(list)
     for answer in answers:
         key = answer.attempt, answer.submission
         attempts[key, answer.student if key in apart else ""].append(answer)
     return [Attempt(rows) for rows in attempts.values()]
-
-
-def _fullest(attempts: list[Attempt]) -> set[str]:
-    """The questions of the longest attempt. Only their number binds others, who may draw from a pool."""
-    return max((attempt.questions for attempt in attempts), key=len, default=set())
 
 
 def _namesakes(attempts: list[Attempt], is_name: bool) -> str | None:
@@ -203,9 +210,9 @@ def _namesakes(attempts: list[Attempt], is_name: bool) -> str | None:
     unnumbered = len({attempt.rows[0].attempt for attempt in attempts}) < len(attempts)
     repeats = any(len(attempt.questions) < len(attempt.rows) for attempt in attempts)
     if is_name and (unnumbered or repeats):
-        return "two submissions have this name, so it may be two students"
+        return f"two submissions have this name, {TWO_STUDENTS}"
     if unnumbered and len({answer.student for answer in rows}) > 1 and "@" not in rows[0].student:
-        return "two submissions have this id in different letter case, so it may be two students"
+        return f"two submissions have this id in different letter case, {TWO_STUDENTS}"
     return None
 
 
@@ -225,6 +232,8 @@ def _unfinished(attempts: list[Attempt], fullest: set[str]) -> str | None:
     """Why the best of these attempts is not yet known."""
     if not attempts:
         return "nothing handed in"
+    if any(answer.altered for attempt in attempts for answer in attempt.rows):
+        return WHY[Reason.ALTERED]
     if waiting := sum(a.asked and a.points is None for attempt in attempts for a in attempt.rows):
         return f"{waiting} {TO_REVIEW}"
     for attempt in attempts:

@@ -9,7 +9,7 @@ from quiz import HEART, QUESTION_FILE, QUESTIONS, SEEDLING, cells, grader, save
 from grader.errors import GraderError
 from grader.jobs.file import score_file
 from grader.questions.question_file import dump_questions
-from grader.reports.gradebook import write_feedback, write_gradebook
+from grader.reports.gradebook import describe_left_out, write_feedback, write_gradebook
 
 # Question 1a has the scale 0, 1, 2 and is worth 4 points. Question 2 has 0, 0.5, 1 and is worth 2.
 LONG = ["student_id", "question_id", "response", "human_score"]
@@ -125,8 +125,9 @@ def test_a_students_rows_make_one_total(scored, rows, totals):
         ([*whole("Jo Li"), *whole("jo li")], "jo li", "two submissions have this name"),
         ([*whole("R_aB1"), *whole("R_Ab1")], "R_aB1", "different letter case"),
         ([*whole("s1"), ["s1", "2", "other words", 1]], "s1", "two answers to question '2'"),
+        ([*whole("s1"), ["s1", "1x", "a mistyped question", ""]], "s1", "1 to review"),
+        ([*whole(""), ["", "1b", "c", 0]], "(no id)", "no student id"),
         (whole("1.23457E+11"), "1.23457E+11", "rounded the id"),
-        (whole(""), "(no id)", "no student id"),
         (whole("#REF!"), "(no id)", "no student id"),
     ],
 )
@@ -166,6 +167,33 @@ def test_an_upload_has_no_student_whom_the_platform_would_not_know_or_would_conf
     )
     rows = [*whole("s1", 2, 1, "a@x.edu"), *whole("s2", 2, 1, "A@x.edu"), *whole("s3", 2, 1, "c@x.edu")]
     assert list(book_of(scored([[*LONG, "Email"], *rows]), "moodle").left_out) == ["s1", "s2"]
+
+
+def test_a_namesake_who_handed_nothing_in_could_get_the_others_total(scored):
+    header = ["Last name", "First name", "Status", "Question 1", "Response 1"]
+    rows = [["Li", "Jo", "Finished", SEEDLING, "a"], ["Ode", "Ben", "Finished", SEEDLING, "b"]]
+    path = scored([header, *rows, ["Li", "Jo", "Not started", "-", "-"]], {0: "2", 1: "1"})
+    assert book_of(path).totals == {"Ben Ode": 2}
+
+
+def test_a_student_whose_row_was_deleted_is_listed_until_the_file_is_scored_again(scored, tmp_path):
+    path = scored([LONG, *whole("ok"), whole("s1")[0], ["s1", "2", "some words", ""]])
+    edit(path, lambda rows: rows[:-1])
+    assert "Run 'grader score' again" in describe_left_out(book_of(path).left_out)[-1]
+    score_file(tmp_path / "quiz.csv", device="cpu")
+    assert book_of(path).left_out == {"s1": "1 to review"}
+
+
+def test_a_line_of_totals_is_no_student_and_no_missing_question(scored):
+    book = book_of(scored([LONG, *whole("s1"), ["Total", "", "", 3]]))
+    assert (book.totals, book.left_out) == ({"s1": 6}, {})
+
+
+def test_without_its_record_an_id_that_may_have_lost_its_zeros_is_left_out(scored, tmp_path):
+    path = scored([LONG, *whole("00123"), *whole("x9")])
+    edit(path, lambda rows: [row | {"student_id": row["student_id"].lstrip("0")} for row in rows])
+    (tmp_path / "quiz.scored.csv.run.json").unlink()
+    assert book_of(path).totals == {"x9": 6}
 
 
 def test_a_missing_row_earns_nothing_only_when_that_is_asked_for(scored):
