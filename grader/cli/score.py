@@ -73,7 +73,7 @@ def score(
         # Whoever watches the file must not take last night's success for tonight's.
         _save(summary, {"input": str(responses), "error": str(error)})
         raise
-    _show(result)
+    show_summary(result)
     _save(summary, result.as_json())
 
 
@@ -88,7 +88,7 @@ def _log_file(summary: "Summary") -> None:
     say(f"{summary.input}: {'up to date' if summary.up_to_date else count(summary.rows, 'row')}")
 
 
-def _show(summary: "Summary") -> None:
+def show_summary(summary: "Summary") -> None:
     from grader.outcomes import Reason, Status
     from grader.text import quote_name
 

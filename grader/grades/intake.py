@@ -8,6 +8,7 @@ from typing import Any
 from grader.errors import GraderError
 from grader.files import file_hash, reading
 from grader.grades.edits import Circumstances, Edit, Edits, find_edits
+from grader.grades.entries import questions_shown
 from grader.grades.leftovers import has_leftovers
 from grader.grades.migration import likely_bank, old_provenance, recorded_bank, unmatched_edits
 from grader.grades.provenance import Link, Provenance, parse_provenance
@@ -99,7 +100,9 @@ def open_view(
     )
     if not then and not now:
         raise GraderError(f"The questions of {path} have changed or moved. Score its input again.")
-    return view, then or likely_bank(view, now or {}, record.get("fingerprints"))
+    return view, questions_shown(view, then) if then else likely_bank(
+        view, now or {}, record.get("fingerprints")
+    )
 
 
 def take_in(

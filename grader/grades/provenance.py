@@ -70,6 +70,8 @@ class Provenance(msgspec.Struct, kw_only=True):
     source_sha256: str
     options: ReadOptions
     questions: list[AskedQuestion]
+    earlier_questions: list[AskedQuestion] = []
+    """The last form of each question whose text or scale has changed, by which an older copy is read."""
     question_file: Link | None = None
     model: Link | None = None
     """None for the starter."""
@@ -110,7 +112,15 @@ class Provenance(msgspec.Struct, kw_only=True):
         earlier = read_record(view)
         hashes = [*earlier.get("view", {}).get("earlier_sha256", []), earlier.get("output_sha256")]
         kept = list(dict.fromkeys(filter(None, hashes)))[-_EARLIER_VERSIONS:]
-        return msgspec.to_builtins(msgspec.structs.replace(self, earlier_sha256=kept))
+        today, before = self.bank, parse_provenance(earlier)
+        changed = {
+            old.id: old
+            for old in ((*before.earlier_questions, *before.questions) if before else ())
+            if old.id in today and old.as_question().content_key != today[old.id].content_key
+        }
+        return msgspec.to_builtins(
+            msgspec.structs.replace(self, earlier_sha256=kept, earlier_questions=list(changed.values()))
+        )
 
 
 def parse_provenance(record: dict[str, Any]) -> Provenance | None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from grader.errors import GraderError
 from grader.files import replacing
 from grader.grades import history
+from grader.grades.entries import questions_shown
 from grader.grades.intake import (
     Intake,
     open_view,
@@ -57,6 +58,10 @@ def collect_grades(
     paths = [Path(file) for file in files]
     for path in paths:
         check_readable(path)
+        if path.suffix == Path(STORE_NAME).suffix:
+            raise GraderError(
+                f"{path} is a store. Give the scored file that shows its grades, or use --grades."
+            )
     location = Path(grades) if grades else _find_store(paths)
     if output:
         check_writable(Path(output))
@@ -142,7 +147,8 @@ def _take_in_copy(path: Path, store: GradeStore, now: QuestionBank | None, who: 
                 with suppress(GraderError):
                     candidate = View(cells, None, read_roster([source], None, [bank]))
                     if (found := int((candidate.matches != -1).sum())) > most:
-                        view, most, then = candidate, found, then if record else bank
+                        view, most = candidate, found
+                        then = then if record else questions_shown(View(cells, provenance, view.roster), bank)
     if not (then and view.has("human_score")):
         remedy = (
             "Name its questions with --questions"

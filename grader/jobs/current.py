@@ -71,7 +71,7 @@ def read_current(
     view, then = open_view(path, record, now)
     if "sample" in record or not (view.has("score") and ("summary" in record or (view.statuses >= 0).any())):
         raise GraderError(f"{path} is not a scored file. Give the file that 'grader score' wrote.")
-    if provenance and not provenance.questions and then is not now:
+    if provenance and not provenance.questions and then != now:
         then = {
             **then,
             **now,

@@ -274,7 +274,7 @@ class Run:
         return str(found)
 
     def _scored(self, responses: Responses, standing: Standing, deciding: Deciding) -> Iterator[pa.Table]:
-        batches = _with_a_known_question(responses, self.job, self.scorer.questions)
+        batches = with_a_known_question(responses, self.job, self.scorer.questions)
         for batch, verdicts, decided in deciding((batch, standing.about(batch.table)) for batch in batches):
             grades = finish_batch(batch, verdicts, decided, self.scorer)
             ids = as_text(batch.table["question_id"])
@@ -332,9 +332,7 @@ def _file_state(path: Path) -> tuple[int, int] | None:
     return ((stat := path.stat()).st_mtime_ns, stat.st_size) if path.exists() else None
 
 
-def _with_a_known_question(
-    responses: Responses, job: Job, questions: QuestionBank
-) -> Iterator[ResponseBatch]:
+def with_a_known_question(responses: Responses, job: Job, questions: QuestionBank) -> Iterator[ResponseBatch]:
     """The batches, and an error at their end if no row was for a question of the bank."""
     unknown: list[str] | None = []
     rows = 0

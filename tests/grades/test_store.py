@@ -3,6 +3,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -97,6 +98,18 @@ def test_after_a_change_of_scale_grades_wait_for_one_command(quiz):
     assert (quiz.score().waiting_questions, quiz.grades) == ([], {B: 2, D: 0})
     assert quiz.column("feedback")[B] == "Good."
     assert collect(quiz).waiting == {}
+
+
+@pytest.mark.parametrize("returned_as", ["copy.csv", "export.scored.csv"])
+def test_a_copy_from_before_a_change_of_scale_is_read_on_its_own_scale(tmp_path, quiz, returned_as):
+    quiz.export([*ANSWERS, ["013", "2", QUESTIONS["2"].references[0].text]])
+    quiz.score()
+    copy = quiz.type({A: "2", B: "1"}, to=tmp_path / "handed out.csv")
+    doubled = tuple(replace(r, score=2 * r.score) for r in QUESTIONS["2"].references)
+    quiz.change("2", scores=(0.0, 1.0, 2.0), references=doubled)
+    quiz.score()
+    collect(quiz, copy.replace(quiz.folder / returned_as))
+    assert (quiz.score().waiting_questions, quiz.grades) == (["2"], {A: 2})
 
 
 def test_a_sittings_scores_stand_at_their_own_agreement(quiz):

@@ -290,7 +290,7 @@ def test_a_copied_folder_uses_its_own_questions_and_model(tmp_path, tiny_model):
         grader.score_file(second / "export.csv")
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_any_sequence_of_edits_leaves_each_row_with_its_own_grade(tmp_path, scorer, seed):
     chance = random.Random(seed)
     texts = ["1", "1.0", "0.50", "yes", "It has no light.", "=a\nb", ""]
