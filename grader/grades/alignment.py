@@ -34,12 +34,20 @@ def loosely(cells: pa.Array) -> pa.Array:
 
 
 def align(
-    view: pa.Table, rows: pa.Table, identities: Ints, edits: Ints, written: Flags, *, same_input: bool
+    view: pa.Table,
+    rows: pa.Table,
+    identities: Ints,
+    edits: Ints,
+    written: Flags,
+    *,
+    same_input: bool,
+    read_anew: bool,
 ) -> Ints:
     """For each row of the view, its index among `rows`, or UNMATCHED, or AMBIGUOUS.
 
     `identities` are equal for `rows` that are one row twice, and `edits` for view rows with the same entries.
     `written` marks the rows that the view may have had, and `same_input` says that it had no others.
+    `read_anew` says that another release read the input, and may have made other texts of its answers.
     """
     shared = [name for name in rows.column_names if name in view.column_names and name != "human_score"]
     naming = [name for name in shared if name in (*ID_COLUMNS, "question_id", "response")]
@@ -100,7 +108,7 @@ def align(
         candidates = np.flatnonzero(free & (written | (has_all_ids and not loose)))
         paired = _pair(ours[left], theirs[candidates], identities[candidates], edits[left], exact=not loose)
         matched = paired >= 0
-        if "response" in naming and "response" not in names:
+        if "response" in naming and "response" not in names and not read_anew:
             matched[matched] = shows_answer(left[matched], candidates[paired[matched]])
         found[left[paired == AMBIGUOUS]] = AMBIGUOUS
         found[left[matched]] = candidates[paired[matched]]

@@ -135,6 +135,7 @@ class View:
             pc.binary_join_element_wise(*entries, "\0").dictionary_encode().indices.to_numpy(),
             np.ones(len(self.roster.table), bool) if written is None else written["status"] >= 0,
             same_input=self.roster.unchanged,
+            read_anew=bool(self.provenance and not self.provenance.questions),
         )
 
     @property

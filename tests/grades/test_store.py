@@ -246,3 +246,12 @@ def test_old_grades_wait_where_the_scale_changed_with_the_upgrade(old_course):
     grader.collect_grades(grades=old_course / "grades.sqlite", carry_over=["2"], mapping={0: 0, 0.5: 1})
     grader.score_file(old_course / "export.csv")
     assert human_grades(old_course / "export.scored.csv")["006", "2"] == 0
+
+
+def test_an_old_grade_stays_with_an_answer_that_is_now_read_differently(old_course):
+    scored = old_course / "export.scored.csv"
+    scored.write_text(
+        scored.read_text().replace("Muscles need", "Muscles\\n need").replace("It gets hot", "It\\n gets hot")
+    )
+    grader.score_file(old_course / "export.csv")
+    assert human_grades(scored) == OLD_GRADES
