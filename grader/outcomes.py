@@ -46,6 +46,9 @@ class Reason(StrEnum):
     DISPUTED = "disputed"
     QUESTION_CHANGED = "question_changed"
     ALTERED = "altered"
+    CHECK_VALUE = "check_value"
+    REVERSED = "reversed"
+    TAKEN_BACK = "taken_back"
 
 
 WHY = {
@@ -65,6 +68,9 @@ WHY = {
     Reason.DISPUTED: "people gave this text different scores",
     Reason.QUESTION_CHANGED: "it was graded before the question changed",
     Reason.ALTERED: "its row was deleted or typed over in the scored file",
+    Reason.CHECK_VALUE: "its score turns on a number, unit, formula, symbol or a 'not'",
+    Reason.REVERSED: "it may say the opposite of the answers that earn credit",
+    Reason.TAKEN_BACK: "it seems to take back, deny or hedge what it says",
 }
 """Each reason in a teacher's words."""
 
@@ -77,6 +83,8 @@ SUSPECT = frozenset(
         Reason.REPEATS_QUESTION,
         Reason.ODD_CHARACTERS,
         Reason.ADDRESSES_GRADER,
+        Reason.REVERSED,
+        Reason.TAKEN_BACK,
     }
 )
 """The reasons that point to an answer made to fool the model."""

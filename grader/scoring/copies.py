@@ -53,8 +53,8 @@ def find_copies(question: Question, texts: Sequence[str], similarity: Floats) ->
         identical = []
         if same := [i for i in candidates if folded[i] == answers[row]]:
             # Letter case decides where references differ in nothing else, as "CO" and "Co" do.
-            key = answer_key(texts[row])
-            identical = [i for i in same if answer_key(references[i].text) == key]
+            key = answer_key(texts[row], keep_tags=True)
+            identical = [i for i in same if answer_key(references[i].text, keep_tags=True) == key]
             found = identical or same
         else:
             words = _TERM.findall(answers[row])

@@ -11,6 +11,7 @@ from grader.inference.heads import DISPUTED
 from grader.inference.prediction import Prediction
 from grader.inference.tokens import Tokens
 from grader.outcomes import Reason
+from grader.questions.plain import plain_question
 from grader.scoring.copies import NONE, find_copies
 
 CUDA_TOLERANCE = 0.02
@@ -59,7 +60,9 @@ class Inspection:
     """All that the model and the checks make of some answers to one question."""
 
     texts: list[str]
+    """Without their markup."""
     tokens: Tokens
+    outlines: Ints
     vectors: Floats
     prediction: Prediction
     trained_labels: Ints
@@ -77,7 +80,7 @@ def decide(inspection: Inspection, policy: Policy, given: np.ndarray) -> np.ndar
     decided, rows = undecided(len(given)), np.arange(len(given))
     probs = probabilities(prediction.logits, policy.temperature)
     reference_labels = np.searchsorted(scale, [reference.score for reference in question.references])
-    copied, exact = find_copies(question, inspection.texts, prediction.similarity)
+    copied, exact = find_copies(plain_question(question), inspection.texts, prediction.similarity)
 
     # A near copy takes its reference's score, but only the model's confidence in it: a slip may matter.
     labels = probs.argmax(1)

@@ -15,11 +15,13 @@ from grader.errors import GraderError
 from grader.grades.standing import Verdicts
 from grader.inference import runtime
 from grader.inference.bundle import open_bundle
-from grader.inference.heads import UNSEEN
+from grader.inference.heads import UNSEEN, QuestionHead
 from grader.inference.network import Network
+from grader.inference.outlines import outlines
 from grader.inference.prediction import Predictor
 from grader.outcomes import DEFAULT_AGREEMENT, Reason
 from grader.questions.bank import QuestionBank
+from grader.questions.plain import plain_answers, plain_question
 from grader.questions.question_file import read_questions
 from grader.scoring.copies import NONE
 from grader.scoring.decisions import CUDA_TOLERANCE, REASONS, Inspection, decide, undecided
@@ -144,7 +146,8 @@ class Scorer:
         matches = self._matches.take(
             pa.array(self._first_reference[indices] + reference, mask=reference == NONE)
         )
-        return finish(Answers(as_text(responses), asked, self._lowest[indices]), verdicts, decided, matches)
+        texts = plain_answers(self.questions, question_ids, responses)
+        return finish(Answers(texts, asked, self._lowest[indices]), verdicts, decided, matches)
 
     def inspect(
         self, question_id: str, texts: Sequence[str], done: Callable[[Ints], None] | None = None
@@ -183,13 +186,14 @@ class Scorer:
         return decided[key_of_row]
 
     def _inspect(
-        self, indices: Ints, texts: pa.Array, done: Callable[[Ints], None] | None
+        self, indices: Ints, typed: pa.Array, done: Callable[[Ints], None] | None
     ) -> Iterator[Inspection]:
         bundle = self.bundle
-        all_tokens = bundle.tokenizer.tokenise(texts)
+        texts = plain_answers(self.questions, self._ids.take(indices), typed)
+        all_tokens, all_outlines = bundle.tokenizer.tokenise(texts), outlines(texts)
         vectors = self.predictor.encode(indices, all_tokens, done)
         for prediction in self.predictor.predict(indices, all_tokens, vectors):
-            rows, question = prediction.rows, prediction.question
+            rows, question = prediction.rows, plain_question(prediction.question)
             answers, tokens, head = (
                 texts.take(rows),
                 all_tokens.take(rows),
@@ -200,9 +204,20 @@ class Scorer:
             yield Inspection(
                 texts=listed,
                 tokens=tokens,
+                outlines=all_outlines[rows],
                 vectors=vectors[rows],
                 prediction=prediction,
-                trained_labels=head.earlier_labels(listed) if head else np.full(len(rows), UNSEEN),
+                trained_labels=_trained_labels(head, answers, typed.take(rows)),
                 doubts={Reason.TOO_LONG: bundle.tokenizer.overflows(tokens), Reason.UNREADABLE: illegible},
                 suspicions=suspicions(answers, tokens, question, bundle.tokenizer, bundle.word_order),
             )
+
+
+def _trained_labels(head: QuestionHead | None, texts: pa.Array, typed: pa.Array) -> Ints:
+    """A model of 0.1.0 remembers its training answers with their markup."""
+    if head is None:
+        return np.full(len(texts), UNSEEN)
+    labels = head.earlier_labels(texts.to_pylist())
+    rows = np.flatnonzero((labels == UNSEEN) & flags(pc.not_equal(texts, typed)))
+    labels[rows] = head.earlier_labels(typed.take(rows).to_pylist())
+    return labels

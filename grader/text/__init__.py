@@ -6,6 +6,8 @@ import math
 import re
 import unicodedata
 
+from grader.text.markup import plain_text
+
 _PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 _CODE = re.compile(r"[=_{}\[\]<>]|\w\(")
 _LITTLE_WORDS = frozenset(re.findall(r"\w+", "a i an as at be by do he if in is it my no of on or so to we"))
@@ -54,12 +56,13 @@ def fold_typography(text: str) -> str:
     return fold_case(unicodedata.normalize("NFKC", text).translate(_PUNCTUATION)).rstrip(" ?.:*")
 
 
-def answer_key(text: str) -> str:
+def answer_key(text: str, keep_tags: bool = False) -> str:
     """Two answers are the same text if their keys are equal, and then they deserve the same grade.
 
-    Spacing never counts. Letter case counts where it can carry meaning: in code, and in what may be a
-    symbol, such as `Co` and `CO`, or `mL` and `ML`.
+    Spacing and markup never count, but see `plain_text` for `keep_tags`. Letter case counts where it can
+    carry meaning: in code, and in what may be a symbol, such as `Co` and `CO`, or `mL` and `ML`.
     """
+    text = plain_text(text, keep_tags)
     words = unicodedata.normalize("NFC", text).split()
     if _CODE.search(text):
         return " ".join(words)
