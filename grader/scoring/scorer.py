@@ -209,7 +209,7 @@ class Scorer:
                 prediction=prediction,
                 trained_labels=_trained_labels(head, answers, typed.take(rows)),
                 doubts={Reason.TOO_LONG: bundle.tokenizer.overflows(tokens), Reason.UNREADABLE: illegible},
-                suspicions=suspicions(answers, tokens, question, bundle.tokenizer, bundle.word_order),
+                suspicions=suspicions(answers, tokens, question, bundle.tokenizer, bundle.word_order, head),
             )
 
 

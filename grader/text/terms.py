@@ -21,11 +21,13 @@ _NEGATIONS = frozenset(
     + [f"{verb}nt" for verb in _AUXILIARIES.split()]
 )
 FILLERS = frozenset(
-    f"{_AUXILIARIES} a an the be been will can it its this that thats i my think believe guess answer so just "
+_SHORT_WORDS = re.findall(r"\w+", "am an as at be by do he if in is it me my no of ok on or so to up us we")
     "definitely really actually certainly".split()
 )
 """Words that an answer can gain or lose and still say the same."""
-_SHORT_WORDS = re.findall(r"\w+", "am an as at be by do go he if in is it me my no of oh ok on or so to up us we")
+_SHORT_WORDS = re.findall(
+    r"\w+", "am an as at be by do go he if in is it me my no of oh ok on or so to up us we"
+)
 _SIGN_WORDS = {"minus": "-", "plus": "+", "percent": "%"}
 
 _PIECE = re.compile(rf"{DIGITS}|[^\W\d]\w*(?:'[a-z]{{1,2}}\b)?|[<>=!]=|\S")
