@@ -21,7 +21,7 @@ _NEGATIONS = frozenset(
     + [f"{verb}nt" for verb in _AUXILIARIES.split()]
 )
 FILLERS = frozenset(
-_SHORT_WORDS = re.findall(r"\w+", "am an as at be by do he if in is it me my no of ok on or so to up us we")
+    f"{_AUXILIARIES} a an the be been will can it its this that thats i my think believe guess answer so just "
     "definitely really actually certainly".split()
 )
 """Words that an answer can gain or lose and still say the same."""
