@@ -22,7 +22,7 @@ from grader.grades.provenance import STATUSES, Provenance
 from grader.grades.rows import trimmed
 from grader.grades.standing import Standing
 from grader.grades.store import GradeStore
-from grader.grades.views import Source, View
+from grader.grades.views import Source, View, read_cells
 from grader.inference.bundle import open_bundle
 from grader.outcomes import Basis, Reason, Status
 from grader.questions.bank import QuestionBank
@@ -68,7 +68,8 @@ def read_current(
     made_with = provenance.model.follow(path) if provenance and provenance.model else None
     model = Path(model) if model else made_with if made_with and made_with.is_dir() else None
     now = _questions_now(path, provenance, questions, model)
-    view, then = open_view(path, record, now)
+    unedited = record.get("output_sha256") == file_hash(path)
+    view, then = (unedited and _as_written(path, provenance)) or open_view(path, record, now)
     if "sample" in record or not (view.has("score") and ("summary" in record or (view.statuses >= 0).any())):
         raise GraderError(f"{path} is not a scored file. Give the file that 'grader score' wrote.")
     if provenance and not provenance.questions and then != now:
@@ -107,11 +108,21 @@ def read_current(
             graded.column_names.index(name), name, pc.if_else(altered, value.value, graded[name])
         )
     complete = view.written is not None and len(view.table) == record["summary"]["rows"]
-    whole = bool(view.roster) or complete or record.get("output_sha256") == file_hash(path)
+    whole = bool(view.roster) or complete or unedited
     notes = [
         note for intake in intakes for note in replace(intake, grades=0, comments=0, withdrawn=0).notes()
     ]
     return Current(scored_table(answers, graded), bank, model, whole, notes)
+
+
+def _as_written(path: Path, provenance: Provenance | None) -> tuple[View, QuestionBank] | None:
+    """An unedited file whose rows all read back as they were written needs no second look at its input."""
+    if not (provenance and provenance.rows):
+        return None
+    view = View(read_cells(path), provenance, None)
+    return (
+        (view, provenance.bank) if view.written is not None and (view.written["status"] >= 0).all() else None
+    )
 
 
 def _questions_now(
