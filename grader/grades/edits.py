@@ -107,7 +107,7 @@ class _Finder:
 
     def edits(self, indices: Ints) -> Iterator[Edit]:
         entries, table = self.entries, self.view.rows.take(indices)
-        blanks, ids = blank_decisions(table), trimmed(table, "question_id").to_pylist()
+        blanks, ids = blank_decisions(table, self.facts.then), trimmed(table, "question_id").to_pylist()
         histories = self.store.histories((blank.row_key for blank in blanks), self.revision)
         shared = text_comments(
             self.store, self.ids_then, [blank.text_key for blank in blanks], self.as_written

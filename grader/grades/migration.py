@@ -85,7 +85,7 @@ def likely_bank(view: View, now: QuestionBank, fingerprints: Sequence[str] | Non
 def unmatched_edits(view: View, then: QuestionBank) -> list[Edit]:
     """The grades in a `.unmatched-grades.csv`. One that gave way to the input's is kept as withdrawn."""
     ids, causes = trimmed(view.rows, "question_id").to_pylist(), as_text(view.cells.table[_WHY]).to_pylist()
-    rows = zip(blank_decisions(view.rows), ids, view.grades.tolist(), causes, strict=True)
+    rows = zip(blank_decisions(view.rows, then), ids, view.grades.tolist(), causes, strict=True)
     edits = []
     for blank, key, grade, cause in rows:
         question = then.get(key) or Question(key, "", ())

@@ -29,11 +29,11 @@ def user_name() -> str:
     return ""
 
 
-def blank_decisions(rows: pa.Table) -> list[Decision]:
+def blank_decisions(rows: pa.Table, questions: QuestionBank) -> list[Decision]:
     """For each row as it was read, a decision that names it and decides nothing yet."""
     columns = (
         row_keys(rows).tolist(),
-        text_keys(rows["response"]).tolist(),
+        text_keys(questions, trimmed(rows, "question_id"), rows["response"]).tolist(),
         *(trimmed(rows, name).to_pylist() for name in ID_COLUMNS),
         as_text(rows["response"]).to_pylist(),
     )
@@ -65,7 +65,7 @@ def grade_texts(
         numbers, today = store.add_questions(questions, set(ids)), store.find_questions(questions)
         latest = store.revision if seen is None else seen
         decisions = []
-        for key, blank in zip(ids, blank_decisions(rows), strict=True):
+        for key, blank in zip(ids, blank_decisions(rows, questions), strict=True):
             earlier = store.query(
                 f"""SELECT id, question, score FROM decisions
                 WHERE (row_key = ? OR (? AND for_text AND text_key = ?)) AND id <= ? AND {stands()}""",
@@ -96,7 +96,8 @@ def settle(
 ) -> None:
     """Keep a sitting's scores for one question, in place of earlier ones for these texts and for `revoke`."""
     scores = list(scores)
-    keys = text_keys(pa.array([*(one.text for one in scores), *revoke], pa.string())).tolist()
+    texts = pa.array([*(one.text for one in scores), *revoke], pa.string())
+    keys = text_keys(questions, pa.repeat(question_id, len(texts)), texts).tolist()
     with store.transaction() as connection:
         number = store.add_questions(questions, [question_id])[question_id]
         same = [stored for stored, key in store.find_questions(questions).items() if key == question_id]

@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from grader.arrays import Flags, Ints
+from grader.questions.bank import QuestionBank
+from grader.questions.plain import plain_answers
 from grader.tables.sheet import as_text, flags
 from grader.text import answer_key
 
@@ -48,10 +50,13 @@ def row_keys(table: pa.Table) -> Ints:
     return hash_texts(_join(author, answer).to_pylist())
 
 
-def text_keys(responses: pa.Array | pa.ChunkedArray) -> Ints:
+def text_keys(
+    questions: QuestionBank, question_ids: pa.Array | pa.ChunkedArray, responses: pa.Array | pa.ChunkedArray
+) -> Ints:
     """Equal for answers that are the same text. The store keeps these too."""
-    distinct = as_text(responses).dictionary_encode()
-    return hash_texts(map(answer_key, distinct.dictionary.to_pylist()))[distinct.indices.to_numpy()]
+    distinct = plain_answers(questions, question_ids, responses).dictionary_encode()
+    keys = (answer_key(text, keep_tags=True) for text in distinct.dictionary.to_pylist())
+    return hash_texts(keys)[distinct.indices.to_numpy()]
 
 
 def with_question(keys: Ints, question_ids: pa.Array | pa.ChunkedArray) -> Ints:

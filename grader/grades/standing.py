@@ -116,7 +116,8 @@ class Standing:
         for table in read():
             table = table.filter(table["human_score"].is_valid())
             own = self._own(table).rows
-            keys.append(with_question(text_keys(table["response"]), table["question_id"])[~own["stored"]])
+            texts = text_keys(self._questions, table["question_id"], table["response"])
+            keys.append(with_question(texts, table["question_id"])[~own["stored"]])
             scores.append(table["human_score"].to_numpy()[~own["stored"]])
         all_keys, all_scores = np.concatenate(keys), np.concatenate(scores)
         order = np.lexsort((all_scores, all_keys))
@@ -127,7 +128,7 @@ class Standing:
         verdicts = self._own(table)
         if not (self._today or len(self._file_texts)):
             return verdicts
-        rows, texts = verdicts.rows, text_keys(table["response"])
+        rows, texts = verdicts.rows, text_keys(self._questions, table["question_id"], table["response"])
         lowest, highest = np.full((2, len(rows)), np.nan)
         if len(self._file_texts):
             keys = with_question(texts, table["question_id"])

@@ -11,18 +11,24 @@ from rapidfuzz.process import cdist
 from grader.arrays import Flags, Floats, Ints
 from grader.questions.bank import Question
 from grader.text import answer_key, fold_case
+from grader.text.terms import NUMBER_WORDS
 
 NONE = -1
 
 _TERM = re.compile(r"\w+(?:['\u2019]\w+)?|[^\w\s.,;:!?'\"()\u2018-\u201d]")
-_NOT_A_TERM = re.compile(r"[\s.,;:!?'\"()\u2018-\u201d]+")
+_PUNCTUATION = re.compile(r"[.,;:!?'\"()]")
 _DECISIVE = re.compile(
-    r"no|not|never|none|nor|neither|cannot|without|only|less|more|.*n['\u2019]t|.*[\d\W].*|[^ai]"
+    r"no|not|never|none|nor|neither|cannot|cant|wont|(do|does|did|is|are|was)nt|non|without|hardly|barely|rarely"
+    r"|seldom|except|unless|wrong|false|opposite|only|less|more|fewer|minus|negative|half|twice|.*[\d\W].*|[^ai]"
 )
 """Negations, numbers, signs and single letters, without which a sentence says something else."""
+_ARTICLE = re.compile(r"\b(?:the|an|a(?! (?:and|or|is|are|was|has|in|on|to|will|does)\b)) +(?=\w)")
+"""Not the A of "vitamin A" or "A and B"."""
+_ASIDE = re.compile(r"\w{3,}ly|just|also|still|then|well|so|indeed|maybe|perhaps|because|very|here|now|all")
 
 _SHORTEST_MISSPELT_WORD = 4
-_FEWEST_WORDS_TO_MISS_ONE = 6
+_FEWEST_WORDS_TO_MISS_ONE = 5
+_FEWEST_WORDS_TO_GAIN_ANY = 4
 _MOST_CHARACTERS_APART = 20
 _LEAST_SIMILARITY = 0.5
 
@@ -36,16 +42,23 @@ def find_copies(question: Question, texts: Sequence[str], similarity: Floats) ->
     copied, exact = np.full(len(texts), NONE), np.zeros(len(texts), bool)
     folded = [fold_case(reference.text) for reference in references]
     answers = [fold_case(text) for text in texts] if references else []
-    apart = abs(np.subtract.outer(list(map(len, answers)), list(map(len, folded))))
+    longer = np.subtract.outer(list(map(len, answers)), list(map(len, folded)))
+    articles = np.array([len(text) - len(_ARTICLE.sub("", text)) for text in folded])
     alike = similarity[: len(answers)] > _LEAST_SIMILARITY
-    near = (apart == 0) | (alike & (apart <= _MOST_CHARACTERS_APART))
+    near = (longer == 0) | (
+        alike & (longer <= _MOST_CHARACTERS_APART) & (-longer <= _MOST_CHARACTERS_APART + articles)
+    )
     # The edit distance rules out nearly every pair before its words are compared one by one.
     rows = np.flatnonzero(near.any(1))
-    written = [_NOT_A_TERM.sub("", answers[row]) for row in rows]
+    written = [answers[row] for row in rows]
     for index, text in enumerate(folded if written else ()):
-        terms = _terms(text)
-        limit = _most_slips(terms) + max(map(len, terms), default=0)
-        distances = cdist([_NOT_A_TERM.sub("", text)], written, scorer=OSA.distance, score_cutoff=limit)
+        limit = (
+            _most_slips(_terms(text))
+            + _MOST_CHARACTERS_APART
+            + articles[index]
+            + len(_PUNCTUATION.findall(text))
+        )
+        distances = cdist([text], written, scorer=OSA.distance, score_cutoff=limit)
         near[rows, index] &= distances[0] <= limit
     known = {term for text in (fold_case(question.question), *folded) for term in _terms(text)}
     for row in np.flatnonzero(near.any(1)).tolist():
@@ -57,7 +70,7 @@ def find_copies(question: Question, texts: Sequence[str], similarity: Floats) ->
             identical = [i for i in same if answer_key(references[i].text, keep_tags=True) == key]
             found = identical or same
         else:
-            words = _TERM.findall(answers[row])
+            words = _TERM.findall(_ARTICLE.sub("", answers[row]))
             slips = {i: _slips(words, _terms(folded[i]), known) for i in candidates}
             found = [i for i in candidates if slips[i] == min(slips.values()) < np.inf]
         if len({references[i].score for i in found}) == 1:
@@ -71,28 +84,36 @@ def _most_slips(meant: list[str]) -> int:
 
 @lru_cache(maxsize=4096)
 def _terms(text: str) -> list[str]:
-    return _TERM.findall(text)
+    return _TERM.findall(_ARTICLE.sub("", text))
 
 
 def _slips(written: list[str], meant: list[str], known: set[str]) -> float:
-    """The typos and the one missing word that part two texts, or infinity if anything else does.
+    """The typos and the one missing or added word that part two texts, or infinity if anything else does.
 
     A word that the question or a reference has is no typo: "alkene" may be the wrong answer for "alkane".
     """
-    missing = len(meant) - len(written)
-    if missing not in (0, len(meant) >= _FEWEST_WORDS_TO_MISS_ONE):
+
+    def agree(word: str, expected: str) -> bool:
+        return word == expected or (word not in known and _is_typo(word, expected))
+
+    slips = len(written) - len(meant)
+    if abs(slips) > 1 or not meant:
         return np.inf
-    slips, rest = 0, iter(meant)
-    for word in [*written, ""]:
-        expected = next(rest, "")
-        if missing and word != expected and (word in known or not _is_typo(word, expected)):
-            if _DECISIVE.fullmatch(expected):
-                return np.inf
-            missing, slips, expected = 0, slips + 1, next(rest, "")
-        if word != expected:
-            if word in known or not _is_typo(word, expected):
-                return np.inf
-            slips += 1
+    if slips:
+        shared = min(len(written), len(meant))
+        place = next((i for i in range(shared) if not agree(written[i], meant[i])), shared)
+        if slips > 0:
+            # "Carbon dioxide" is not "carbon".
+            odd, written = written[place], written[:place] + written[place + 1 :]
+            spare = len(meant) >= _FEWEST_WORDS_TO_GAIN_ANY or bool(_ASIDE.fullmatch(odd))
+        else:
+            odd, meant = meant[place], meant[:place] + meant[place + 1 :]
+            spare = shared + 1 >= _FEWEST_WORDS_TO_MISS_ONE
+        if not spare or _DECISIVE.fullmatch(odd) or odd in NUMBER_WORDS:
+            return np.inf
+    if not all(map(agree, written, meant)):
+        return np.inf
+    slips = abs(slips) + sum(map(str.__ne__, written, meant))
     return slips if slips <= _most_slips(meant) else np.inf
 
 

@@ -7,12 +7,13 @@ import numpy as np
 
 from grader.arrays import Flags, Floats, Ints
 from grader.inference.calibration import Policy, probabilities
-from grader.inference.heads import DISPUTED
+from grader.inference.heads import DISPUTED, UNSEEN, QuestionHead
 from grader.inference.prediction import Prediction
 from grader.inference.tokens import Tokens
 from grader.outcomes import Reason
 from grader.questions.plain import plain_question
 from grader.scoring.copies import NONE, find_copies
+from grader.scoring.values import Findings
 
 CUDA_TOLERANCE = 0.02
 """How far fp16 batching may move a probability. On CUDA, `auto` needs this much above the threshold."""
@@ -65,6 +66,9 @@ class Inspection:
     outlines: Ints
     vectors: Floats
     prediction: Prediction
+    head: QuestionHead | None
+    values: Findings
+    """The prediction's logits already have the scores that these decide."""
     trained_labels: Ints
     """Each text's label in training, as `QuestionHead.earlier_labels` gives it."""
     doubts: dict[Reason, Flags]
@@ -80,7 +84,7 @@ def decide(inspection: Inspection, policy: Policy, given: np.ndarray) -> np.ndar
     decided, rows = undecided(len(given)), np.arange(len(given))
     probs = probabilities(prediction.logits, policy.temperature)
     reference_labels = np.searchsorted(scale, [reference.score for reference in question.references])
-    copied, exact = find_copies(plain_question(question), inspection.texts, prediction.similarity)
+    copied, exact = _repeated_references(inspection, reference_labels)
 
     # A near copy takes its reference's score, but only the model's confidence in it: a slip may matter.
     labels = probs.argmax(1)
@@ -89,7 +93,7 @@ def decide(inspection: Inspection, policy: Policy, given: np.ndarray) -> np.ndar
     has_precedent = exact | (trained >= 0)
     decided["precedent"][has_precedent] = scale[labels[has_precedent]]
     decided["disputed"] = ~exact & (trained == DISPUTED)
-    decided["reason"] = _reasons(inspection, policy, probs[rows, labels], credited=labels > 0)
+    decided["reason"] = _reasons(inspection, policy, probs[rows, labels], labels)
 
     needed = np.select([has_precedent, decided["reason"] == NONE], [Authority.PERSON, Authority.AUDIT])
     taken = ~np.isnan(given["score"]) & (given["authority"] >= needed)
@@ -112,14 +116,27 @@ def decide(inspection: Inspection, policy: Policy, given: np.ndarray) -> np.ndar
     return decided
 
 
-def _reasons(inspection: Inspection, policy: Policy, confidence: Floats, credited: Flags) -> Ints:
+def _repeated_references(inspection: Inspection, reference_labels: Ints) -> tuple[Ints, Flags]:
+    """The reference that each answer repeats in words or value, or NONE, and if it is the same answer."""
+    prediction, values = inspection.prediction, inspection.values
+    copied, exact = find_copies(plain_question(prediction.question), inspection.texts, prediction.similarity)
+    # What is a slip in prose is another answer in a formula.
+    copied[~exact & (np.append(reference_labels, 0)[copied] >= values.below)] = NONE
+    same = values.same & (inspection.trained_labels == UNSEEN)  # A person may have minded how it is written.
+    return np.where(exact | (values.matched == NONE), copied, values.matched), exact | same
+
+
+def _reasons(inspection: Inspection, policy: Policy, confidence: Floats, labels: Ints) -> Ints:
     """Where several apply, the last one that is set is the most telling."""
     if policy.threshold is None:
         reasons = np.full(len(confidence), REASONS.index(Reason.NO_EVIDENCE))
     else:
         reasons = np.where(confidence < policy.threshold, REASONS.index(Reason.LOW_CONFIDENCE), NONE)
+    # The evidence is of the model's scores, and says nothing of a rule's.
+    values = inspection.values
+    reasons[(values.overruled != NONE) | (labels >= values.doubted_from)] = REASONS.index(Reason.CHECK_VALUE)
     for reason, flagged in inspection.suspicions.items():
-        reasons[flagged & credited] = REASONS.index(reason)
+        reasons[flagged & (labels > 0)] = REASONS.index(reason)
     for reason, flagged in inspection.doubts.items():
         reasons[flagged] = REASONS.index(reason)
     return reasons

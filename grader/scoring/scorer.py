@@ -17,8 +17,7 @@ from grader.inference import runtime
 from grader.inference.bundle import open_bundle
 from grader.inference.heads import UNSEEN, QuestionHead
 from grader.inference.network import Network
-from grader.inference.outlines import outlines
-from grader.inference.prediction import Predictor
+from grader.inference.prediction import Prediction, Predictor
 from grader.outcomes import DEFAULT_AGREEMENT, Reason
 from grader.questions.bank import QuestionBank
 from grader.questions.plain import plain_answers, plain_question
@@ -28,6 +27,7 @@ from grader.scoring.decisions import CUDA_TOLERANCE, REASONS, Inspection, decide
 from grader.scoring.legibility import unreadable
 from grader.scoring.status import Answers, finish, given_scores
 from grader.scoring.suspicion import suspicions
+from grader.scoring.values import Findings, value_rules
 from grader.tables.sheet import as_text, flags, is_filled
 
 _CHUNK_ROWS = {"cpu": 16_384, "cuda": 32_768}
@@ -190,7 +190,7 @@ class Scorer:
     ) -> Iterator[Inspection]:
         bundle = self.bundle
         texts = plain_answers(self.questions, self._ids.take(indices), typed)
-        all_tokens, all_outlines = bundle.tokenizer.tokenise(texts), outlines(texts)
+        all_tokens = bundle.tokenizer.tokenise(texts)
         vectors = self.predictor.encode(indices, all_tokens, done)
         for prediction in self.predictor.predict(indices, all_tokens, vectors):
             rows, question = prediction.rows, plain_question(prediction.question)
@@ -201,16 +201,32 @@ class Scorer:
             )
             listed = answers.to_pylist()
             illegible = unreadable(answers, tokens, bundle.token_kinds, bundle.fragmentation_limit, head)
+            prediction, findings = self._by_value(prediction, answers, head)
             yield Inspection(
                 texts=listed,
                 tokens=tokens,
-                outlines=all_outlines[rows],
+                outlines=findings.outlines,
                 vectors=vectors[rows],
                 prediction=prediction,
+                head=head,
+                values=findings,
                 trained_labels=_trained_labels(head, answers, typed.take(rows)),
                 doubts={Reason.TOO_LONG: bundle.tokenizer.overflows(tokens), Reason.UNREADABLE: illegible},
-                suspicions=suspicions(answers, tokens, question, bundle.tokenizer, bundle.word_order, head),
+                suspicions={
+                    Reason.CHECK_VALUE: findings.doubted_from <= np.maximum(prediction.logits.argmax(1), 1)
+                }
+                | suspicions(answers, tokens, question, bundle.tokenizer, bundle.word_order, head),
             )
+
+    def _by_value(
+        self, prediction: Prediction, texts: pa.Array, head: QuestionHead | None
+    ) -> tuple[Prediction, Findings]:
+        """The prediction with the scores that values decide."""
+        rules = value_rules(plain_question(prediction.question), head is not None)
+        credited = np.zeros((0, 2), np.int64)
+        findings = rules.find(texts, prediction.logits, credited)
+        temperature = self.policies[prediction.question.id].temperature
+        return replace(prediction, logits=findings.corrected(prediction.logits, temperature)), findings
 
 
 def _trained_labels(head: QuestionHead | None, texts: pa.Array, typed: pa.Array) -> Ints:

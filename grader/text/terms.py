@@ -21,8 +21,8 @@ _NEGATIONS = frozenset(
     + [f"{verb}nt" for verb in _AUXILIARIES.split()]
 )
 FILLERS = frozenset(
-    f"{_AUXILIARIES} a an the be been will can it its this that thats i my think believe guess answer so just "
-    "definitely really actually certainly".split()
+    f"{_AUXILIARIES} a an the be been will can it its this that thats i my think believe guess answer "
+    "so just definitely really actually certainly".split()
 )
 """Words that an answer can gain or lose and still say the same."""
 _SHORT_WORDS = re.findall(
@@ -30,7 +30,7 @@ _SHORT_WORDS = re.findall(
 )
 _SIGN_WORDS = {"minus": "-", "plus": "+", "percent": "%"}
 
-_PIECE = re.compile(rf"{DIGITS}|[^\W\d]\w*(?:'[a-z]{{1,2}}\b)?|[<>=!]=|\S")
+_PIECE = re.compile(rf"\d+(?:\.\d+){{2,}}|{DIGITS}|[^\W\d]\w*(?:'[a-z]{{1,2}}\b)?|[<>=!]=|\S")
 _IS_NUMBER = re.compile(r"\.?\d").match
 _CODE = re.compile(r"[=\[\]{}_^*+<>]|\w\((?!s\))|\)\w|[a-z]\.[a-z]+\(")
 _PUNCTUATION = frozenset(".,;:!?'\"()`")
@@ -42,8 +42,8 @@ Term = tuple[str, bool]
 
 
 def canonical_number(digits: str) -> str:
-    """`5` for `5.0`, and `1000` for `1,000`. A leading zero may be a digit of a code, and stays."""
-    if digits[0] == "0" and digits[1:2].isdigit():
+    """`5` for `5.0`, and `1000` for `1,000`. A code, such as `007` or `10.0.0.10`, stays as it is."""
+    if (digits[0] == "0" and digits[1:2].isdigit()) or digits.count(".") > 1:
         return digits
     whole, _, fraction = f"{Decimal(digits.replace(',', '')):f}".partition(".")
     return f"{whole}.{fraction}".rstrip("0").rstrip(".")
@@ -60,7 +60,7 @@ def is_symbol(word: str) -> bool:
         return True
     if len(word) == 2:
         return not word.islower() and word.lower() not in _SHORT_WORDS
-    return not (word[1:].islower() or word.isupper() or word.islower() or word[:-1].isupper())
+    return not (word[1:].islower() or word.isupper() or word.islower() or word.removesuffix("s").isupper())
 
 
 def word_terms(word: str) -> list[Term]:

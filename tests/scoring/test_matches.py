@@ -39,7 +39,12 @@ BONDS = Question(
         ("bond B", "bond", NONE),
         ("-5", "5", NONE),
         ("-5", "-50", NONE),
-        ("a typical double", "double", NONE),
+        ("a typical double", "double", 0),
+        ("a typical double bond", "bond", NONE),
+        ("an alkane, because bond B is a typical", "alkane since because bond B is typical", 0),
+        ("is a typical", "is never a typical", NONE),
+        ("is a typical", "is hardly a typical", NONE),
+        ("a typical", "two typical", NONE),
         ("double", "double or single", NONE),
     ],
 )
@@ -49,7 +54,8 @@ def test_a_slip_leaves_a_copy_and_a_change_of_meaning_does_not(old, new, copied)
 
 
 def test_a_short_reference_has_no_word_to_spare():
-    assert find_copies(BONDS, ["bonds", "singel bonds"], np.ones((2, 2)))[0].tolist() == [NONE, 1]
+    answers = ["bonds", "singel bonds", "just the single bonds", "single ionic bonds"]
+    assert find_copies(BONDS, answers, np.ones((4, 2)))[0].tolist() == [NONE, 1, 1, NONE]
 
 
 @pytest.mark.parametrize("which", ["tiny", "starter"])

@@ -1,0 +1,131 @@
+"""What a question gives and asks for, and what a text states beyond it: numbers, formulas and other words."""
+
+import re
+from dataclasses import dataclass
+
+from grader.questions.bank import Question
+from grader.scoring.formulas import Formula, formulas
+from grader.scoring.quantities import Agreement, Quantity, quantities
+from grader.text import collapse_spaces
+from grader.text.terms import NOT, terms_of
+
+_MOST_OTHER_WORDS, _MOST_WRAPPING_WORDS = 2, 6
+_FORM_MATTERS = (
+    r"significant|\bs\.?f\b|\bd\.?p\b|decimal place|a decimal|\bround|nearest|fraction|percentage|numeral"
+    r"|in (words|figures|digits)|notation|\bform(at)?\b|simpl[ie]|lowest terms|\bspell|precis"
+    r"|\boutput|\bprint|\breturn|evaluate to|\btype\b|version|binary|python|java"
+)
+_ESTIMATE = r"\b(about|roughly|approx\w*|around|estimate)\b|[~\u2248]"
+_OPEN_ENDED = r"\b(example|any|(name|give|state|list|suggest) (one|an?|two|three))\b"
+_SECOND_DEMAND = r"\b(why|explain|justify|reason|show|direction|and (what|which|how|say|give|name|state))"
+_ASKS_FOR_UNIT = r"\b(the|with|correct|include|its) units?\b"
+_ASKS_FOR_NUMBER = (
+    r"^when (did|was|were)|\b((what|which) year|how (many|much|far|long|fast|old)"
+    r"|calculate|compute|work out|solve|the (chance|probability|value))\b"
+)
+_LINK_TERMS = {
+    term
+    for term, _ in terms_of("and or of in on at to by for with about approximately around roughly equals")
+}
+
+
+@dataclass(frozen=True)
+class Statement:
+    """What a text says that its question does not."""
+
+    text: str
+    numbers: list[Quantity]
+    results: list[Quantity]
+    """The numbers that are neither working, nor denied, nor the question's."""
+    formulas: list[Formula]
+    words: frozenset[str]
+    denials: int
+    length: int
+    """How many words of any weight it has beside its values, with those of the question."""
+
+
+class Prompt:
+    """Reads texts as answers to one question. Its cues are English words."""
+
+    def __init__(self, question: Question) -> None:
+        asked = collapse_spaces(f"{question.context} {question.question}")
+
+        def says(cue: str, text: str = question.question) -> bool:
+            return bool(re.search(cue, text, re.IGNORECASE))
+
+        self.tolerance = question.tolerance
+        self.given = {quantity.value for quantity in quantities(asked)}
+        self.given_formulas = {formula.sides for formula in formulas(asked)[0]}
+        self._asked = {_stem(term) for term in _LINK_TERMS.union(term for term, _ in terms_of(asked))}
+        self.form_matters = says(_FORM_MATTERS, asked) and question.tolerance is None
+        self.open_ended, self.asks_more = says(_OPEN_ENDED), says(_SECOND_DEMAND)
+        self.asks_for_number, self.asks_for_unit = says(_ASKS_FOR_NUMBER), says(_ASKS_FOR_UNIT)
+        self.roughly = says(_ESTIMATE) or any(says(_ESTIMATE, r.text) for r in question.references)
+
+    def read(self, text: str, is_reference: bool = False) -> Statement:
+        text = collapse_spaces(text)
+        numbers = quantities(text)
+        stated = [q for q in numbers if not (q.operand or q.denied)]
+        # "One" is more often a pronoun.
+        stated = [q for q in stated if text[q.start : q.end].lower() != "one"] or stated
+        results = [q for q in stated if q.value not in self.given] or stated[-1:]
+        rest = text
+        for quantity in reversed(numbers):
+            if not quantity.operand:
+                rest = f"{rest[: quantity.start]}0{rest[quantity.end :]}"
+        found, _ = formulas(text)
+        without_units, prose = formulas(rest)
+        terms = terms_of(" ".join(prose))
+        words = {_stem(term) for term, _ in terms if term != NOT} - self._asked
+        if is_reference and all(_is_arithmetic(formula) for formula in without_units):
+            found = []
+        new = [formula for formula in found if formula.sides not in self.given_formulas] or found[-1:]
+        length = sum(term not in _LINK_TERMS for term, _ in terms) + len(found) - len(new)
+        denials = sum(term == NOT for term, _ in terms)
+        return Statement(text, numbers, results, new, frozenset(words), denials, length)
+
+    def is_value(self, reference: Statement) -> bool:
+        """Whether a reference is a value, at most within a short phrase, and not prose that has one."""
+        others, length = len(reference.words), reference.length
+        if reference.formulas:
+            if all(re.fullmatch(r"[A-Za-z]+(, [A-Z])*", formula.text) for formula in reference.formulas):
+                # In "A and C are in one path" the letters are names.
+                named = len(reference.formulas) > 1 or len(reference.formulas[0].sides[0][0]) == 1
+                return length <= 1 or (not named and not others and length <= _MOST_WRAPPING_WORDS)
+            return (
+                others <= _MOST_OTHER_WORDS
+                and length <= _MOST_WRAPPING_WORDS
+                and len(reference.formulas) <= 3
+            )
+        new = [quantity for quantity in reference.results if quantity.value not in self.given]
+        if length <= 1 and not (others and not new):
+            return bool(reference.results)
+        if len(new) == 1 and self.asks_for_number and not self.asks_more:
+            return length <= _MOST_WRAPPING_WORDS
+        return any(map(is_measure, new)) and others <= _MOST_OTHER_WORDS and length <= _MOST_WRAPPING_WORDS
+
+    def agreement(self, meant: Quantity, stated: list[Quantity]) -> Agreement:
+        """The best that any of the `stated` quantities reaches."""
+
+        def agreement(written: Quantity) -> Agreement:
+            found = meant.agreement(written, self.tolerance, self.roughly)
+            misnamed = meant.name and written.name and meant.name.lower() != written.name.lower()
+            return min(found, Agreement.CLOSE) if misnamed else found
+
+        return max(map(agreement, stated), default=Agreement.DIFFERENT)
+
+
+def is_measure(quantity: Quantity) -> bool:
+    """A small whole number without a unit is more often a name, as in "terminal 2", or a figure of speech."""
+    return quantity.plain and bool(quantity.unit or quantity.name or quantity.value not in range(11))
+
+
+def _stem(term: str) -> str:
+    return re.sub(r"(?<=\w\w\w)(ed|ing)$", "", term)[:5]
+
+
+def _is_arithmetic(formula: Formula) -> bool:
+    """Whether it comes to numbers, which have been replaced by 0, as `x = 0` and `(0, 0)` do."""
+    last = "".join(formula.sides[-1])
+    simple_name = len(formula.sides) == 1 or not any(sign in formula.sides[0] for sign in "[.")
+    return simple_name and bool(re.fullmatch(r"[(0,:;)~\u2248]+", last))

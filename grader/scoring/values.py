@@ -1,0 +1,163 @@
+"""Grading by value, where a reference is or turns on a number, a formula, a symbol or a piece of code.
+
+Likeness cannot tell `x = 3` from `x = -3`, nor see that `five` is `5.0`. These rules can, for the usual ways
+of writing a value. Where they cannot be sure, they ask for review.
+"""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+
+from grader.arrays import Flags, Floats, Ints
+from grader.inference.outlines import near_misses, outlines
+from grader.questions.bank import Question
+from grader.scoring.copies import NONE
+from grader.scoring.quantities import quantities
+from grader.scoring.statements import Prompt, is_measure
+from grader.scoring.value_verdicts import Verdict, judge
+from grader.text import collapse_spaces
+from grader.text.terms import NOT, terms_of
+
+RULE_CONFIDENCE = 0.9
+"""The confidence in a score that a rule gave against the model. benchmarks/values.py measures it."""
+
+_NO_OUTLINES = np.zeros((0, 2), np.int64)
+_LONGEST_ANSWER = 2000
+
+
+@dataclass(frozen=True)
+class Findings:
+    """For answers to one question. A label is a place on its scale."""
+
+    outlines: Ints
+    matched: Ints
+    """The reference whose value the answer gives, or NONE."""
+    same: Flags
+    """It is that reference, written in another way."""
+    below: Ints
+    """A label that the answer does not reach, or the length of the scale."""
+    doubted_from: Ints
+    """The lowest label that a person should confirm, or the length of the scale."""
+    overruled: Ints
+    """The label that a rule gives where the model gave another, or NONE."""
+
+    def corrected(self, logits: Floats, temperature: float) -> Floats:
+        """The model's logits, with the rules' labels first."""
+        labels, rows = self.overruled, np.flatnonzero(self.overruled != NONE)
+        logits = logits.copy()
+        logits[rows, labels[rows]] = -np.inf
+        odds = np.log(RULE_CONFIDENCE / (1 - RULE_CONFIDENCE))
+        logits[rows, labels[rows]] = temperature * (np.logaddexp.reduce(logits[rows] / temperature, 1) + odds)
+        return logits
+
+
+class ValueRules:
+    """For a question without markup. A model that was `trained` on it is overruled less."""
+
+    def __init__(self, question: Question, trained: bool) -> None:
+        self._question, self._trained, self._prompt = question, trained, Prompt(question)
+        self._labels = np.searchsorted(question.scores, [r.score for r in question.references])
+        self._outlines = outlines([reference.text for reference in question.references])
+        read = {i: self._prompt.read(r.text, is_reference=True) for i, r in enumerate(question.references)}
+        self._values = {i: one for i, one in read.items() if self._prompt.is_value(one)}
+        self._best = np.flatnonzero(self._labels == self._labels.max(initial=0)).tolist()
+        self._only_values = all(i in self._values for i in self._best)
+        # A longer reference turns on a number if every reference of the best score has that number.
+        shared = [
+            {quantity.value for quantity in read[i].results if is_measure(quantity)} - self._prompt.given
+            for i in self._best
+        ]
+        needed = (
+            set.intersection(*shared)
+            if shared and self._prompt.asks_for_number and not self._only_values
+            else set()
+        )
+        self._needed = [q for i in self._best[:1] for q in read[i].results if q.value in needed]
+
+    def find(self, answers: pa.Array, logits: Floats, credited: Ints = _NO_OUTLINES) -> Findings:
+        """For answers without markup. `credited` has the outlines of other texts that earned credit."""
+        texts, answer_outlines = answers.to_pylist(), outlines(answers)
+        count, levels = len(texts), len(self._question.scores)
+        found = Findings(
+            answer_outlines, np.full(count, NONE), np.zeros(count, bool), *np.full((3, count), levels)
+        )
+        missed = near_misses(answer_outlines, np.concatenate([self._outlines[self._labels > 0], credited]))
+        missed &= ~np.isin(answer_outlines[:, 1], self._outlines[:, 1])
+        found.doubted_from[missed] = 1
+        for row in np.flatnonzero(missed).tolist():
+            alike = np.flatnonzero(self._outlines[:, 0] == answer_outlines[row, 0])
+            alike = alike[self._labels[alike] > 0]
+            if len(alike) and all(self._contradicts(texts[row], index) for index in alike.tolist()):
+                found.below[row] = self._labels[alike].min()
+        if self._values or self._needed:
+            for row, text in enumerate(texts):
+                if len(text := collapse_spaces(text)) <= _LONGEST_ANSWER:
+                    self._compare(text, found, row)
+                else:
+                    found.doubted_from[row] = 1
+        labels = np.where(np.arange(levels) < found.below[:, None], logits, -np.inf).argmax(1)
+        labels[found.matched != NONE] = self._labels[found.matched[found.matched != NONE]]
+        return replace(found, overruled=np.where(labels == logits.argmax(1), NONE, labels))
+
+    def _compare(self, text: str, found: Findings, row: int) -> None:
+        top = max(1, self._labels.max())
+        if self._needed:
+            stated = [q for q in quantities(text) if not q.denied]
+            others = [
+                q for q in stated if is_measure(q) and not q.operand and q.value not in self._prompt.given
+            ]
+            if others and not any(self._prompt.agreement(needed, stated) for needed in self._needed):
+                found.doubted_from[row] = min(found.doubted_from[row], top)
+        if not self._values:
+            return
+        answer = self._prompt.read(text)
+        verdicts = {
+            index: judge(answer, value, self._prompt, self._trained) for index, value in self._values.items()
+        }
+        best = max(verdicts.values())
+        agreeing = [index for index, verdict in verdicts.items() if verdict == best]
+        if best >= Verdict.RIGHT and len(set(self._labels[agreeing])) == 1:
+            found.matched[row], found.same[row] = agreeing[0], best == Verdict.SAME
+            found.below[row] = len(self._question.scores)
+            return
+        credited = {index: verdict for index, verdict in verdicts.items() if self._labels[index] > 0}
+        best = max(credited.values(), default=Verdict.SILENT)
+        bare = not answer.words
+        if best == Verdict.SILENT or (best == Verdict.ABSENT and not self._only_values):
+            return
+        found.doubted_from[row] = min(found.doubted_from[row], self._labels[list(credited)].min())
+        if best == Verdict.WRONG and (bare or (self._only_values and not self._trained)):
+            # With nothing else to earn a part of the credit, a wrong value earns none.
+            all_or_nothing = not self._trained and not any(self._values[index].words for index in credited)
+            found.below[row] = 1 if all_or_nothing else self._labels[list(credited)].min()
+        elif best == Verdict.ABSENT and not (self._trained or bare or self._prompt.asks_more):
+            found.below[row] = min(found.below[row], top)
+        elif best > Verdict.ABSENT:
+            found.below[row] = len(self._question.scores)
+
+    def _contradicts(self, text: str, index: int) -> bool:
+        """Whether an answer with a reference's ordinary words denies it, or has another number."""
+        # A "No," at the start replies to the question, and denies nothing that follows.
+        texts = [
+            re.sub(r"(?i)^\s*no[,.]\s+(?=\w)", "", t) for t in (text, self._question.references[index].text)
+        ]
+        written, meant = (Counter(term for term, decisive in terms_of(t) if decisive) for t in texts)
+        if (written.pop(NOT, 0) - meant.pop(NOT, 0)) % 2:
+            return written == meant
+        if self._trained or not (written - meant and meant - written):
+            return False
+        stated, numbers = (quantities(collapse_spaces(t)) for t in texts)
+        return any(
+            not self._prompt.agreement(number, stated)
+            for number in numbers
+            if number.value not in self._prompt.given
+        )
+
+
+@lru_cache(maxsize=4096)
+def value_rules(question: Question, trained: bool) -> ValueRules:
+    return ValueRules(question, trained)

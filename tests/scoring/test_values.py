@@ -1,0 +1,117 @@
+import random
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import yaml
+
+import grader
+from grader.inference.outlines import near_misses, outlines
+from grader.questions.bank import Question, Reference
+from grader.scoring.copies import NONE
+from grader.scoring.values import ValueRules
+
+CASES = yaml.safe_load(Path(__file__).with_name("value_cases.yaml").read_text(encoding="utf-8"))
+
+
+def asking(text, reference, **more):
+    return Question("q", text, (0.0, 1.0), references=(Reference("r", 1.0, reference),), **more)
+
+
+def graded(scorer, question, answers):
+    table = pa.table({"question_id": ["q"] * len(answers), "response": answers})
+    return grader.score_table(table, scorer.with_questions({"q": question})).to_pylist()
+
+
+@pytest.fixture(scope="module")
+def starter():
+    return grader.Scorer(threads=1)
+
+
+@pytest.mark.parametrize("case", CASES, ids=[case["reference"] for case in CASES])
+def test_answers_are_graded_by_value_and_only_the_same_answer_is_auto(case, starter):
+    question = asking(case["question"], case["reference"])
+    same, right, wrong, unsure = (case.get(kind, []) for kind in ("same", "right", "wrong", "unsure"))
+    rows = {row["response"]: row for row in graded(starter, question, same + right + wrong + unsure)}
+    assert [text for text, row in rows.items() if row["status"] == "auto"] == same
+    assert [text for text in same + right if rows[text]["reference_id"] != "r"] == []
+    assert [text for text in wrong if rows[text]["score"] != 0] == []
+    # However sure of them a model were, these would be neither overruled nor left unread.
+    found = ValueRules(question, False).find(pa.array(unsure, pa.string()), np.tile([0, 9], (len(unsure), 1)))
+    assert [
+        text for text, *f in zip(unsure, found.overruled, found.doubted_from, strict=True) if f != [NONE, 1]
+    ] == []
+
+
+def test_a_tolerance_says_how_far_a_number_may_be(starter):
+    answers = ["9.9 m/s", "9.7 m/s", "9.91 m/s", "9.85 km/h", "about 990 cm/s"]
+    rows = graded(starter, asking("How fast is it?", "9.8 m/s", tolerance=0.1), answers)
+    assert [(row["score"], row["status"]) for row in rows] == [
+        *[(1, "auto")] * 2,
+        *[(0, "review")] * 2,
+        (1, "review"),
+    ]
+
+
+def test_a_known_wrong_value_gets_its_own_references_score_and_feedback(starter):
+    references = (Reference("r", 2, "x = -3"), Reference("sign", 1, "x = 3", "Mind the sign."))
+    question = Question("q", "Solve 2x + 6 = 0.", (0.0, 1.0, 2.0), references=references)
+    rows = graded(starter, question, ["x=3.0", "three", "-3", "x = 4"])
+    assert [(row["score"], row["feedback"]) for row in rows] == [(1, "Mind the sign.")] * 2 + [
+        (2, None),
+        (0, None),
+    ]
+
+
+def test_a_review_starts_from_the_scores_that_values_decide(starter):
+    inspection = starter.with_questions({"q": asking("What is 3 times 4?", "12")}).inspect(
+        "q", ["twelve", "-12"]
+    )
+    assert inspection.prediction.logits.argmax(1).tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("answer", "missed"),
+    [
+        ("The dose is 5 mg, so CO binds and x = -3.", False),
+        ("dose 5.0 milligrams CO binds and x=-3", False),
+        ("The dose is five mg so CO binds, and x = -3", False),
+        ("The amount is 6 mg, so CO binds and x = -3.", False),
+        ("The dose is 6 mg, so CO binds and x = -3.", True),
+        ("The dose is 5 g, so CO binds and x = -3.", True),
+        ("The dose is 5 mg, so Co binds and x = -3.", True),
+        ("The dose is 5 mg, so CO doesn't bind and x = -3.", True),
+        ("The dose is 5 mg, so CO binds and x = 3.", True),
+        ("Not the dose is 5 mg, so CO binds and x = -3.", True),
+    ],
+)
+def test_a_near_miss_differs_in_only_a_decisive_term(answer, missed):
+    credited = outlines(["The dose is 5 mg, so CO binds and x = -3."])
+    assert near_misses(outlines(["", answer, "other words"]), credited).tolist() == [False, missed, False]
+
+
+def test_odd_texts_break_nothing_and_no_finding_depends_on_other_rows():
+    rng = random.Random(0)
+    pieces = [
+        *"0123456789-+*/^=()[]<>.,%$ xe'",
+        "1e999",
+        "1/0",
+        "\u0663",
+        "\u00bd",
+        "point ",
+        "half ",
+        " km",
+        "not ",
+        "\u0130",
+    ]
+    pieces += [answer for case in CASES for answer in case.get("right", [])]
+    texts = ["".join(rng.choices(pieces, k=rng.randrange(1, 7))) for _ in range(150)]
+    logits = np.tile([0.0, 1.0], (len(texts), 1))
+    for question in [
+        *(asking(case["question"], case["reference"]) for case in CASES[::3]),
+        *(asking("What?", t) for t in texts[:30]),
+    ]:
+        rules = ValueRules(question, False)
+        together, backwards = (rules.find(pa.array(t), logits) for t in (texts, texts[::-1]))
+        assert all((vars(backwards)[name][::-1] == found).all() for name, found in vars(together).items())
