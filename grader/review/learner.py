@@ -1,0 +1,53 @@
+"""One question's head, fitted again as its grades come in."""
+
+import numpy as np
+
+from grader.arrays import Floats, Ints
+from grader.inference.calibration import log_softmax
+from grader.inference.nodes import credits
+from grader.review.answers import Answers
+from grader.training.heads import Prior, fit_dual, head_features, level_covariance, shared_ngrams
+
+UNGRADED = -1
+
+_PRIOR = Prior(vector=1, wording=1, trust_in_graph=1)
+_TOLERANCE = 0.05
+_STALE_SHARE = 0.01
+"""A fit costs time in proportion to the grades, so it waits until this share of them has changed."""
+
+
+class Learner:
+    """Suggests a label for each answer. A label is a place on the question's scale."""
+
+    def __init__(self, answers: Answers) -> None:
+        self._features = head_features(
+            answers.vectors, answers.tokens, *shared_ngrams(answers.tokens), _PRIOR
+        )
+        self._offsets = answers.logits * (1 if answers.trained else _PRIOR.trust_in_graph)
+        self._covariance = level_covariance(credits(answers.question))
+        self._dual = np.zeros(answers.logits.shape)
+        self._fitted: Ints = np.full(len(answers.texts), UNGRADED)
+        self._predict(self._offsets)
+
+    def learn(self, labels: Ints) -> None:
+        rows, changed = np.flatnonzero(labels != UNGRADED), labels != self._fitted
+        if changed.sum() <= _STALE_SHARE * len(rows):
+            return
+        self._dual[changed] = 0
+        self._fitted, graded = labels.copy(), self._features.take(rows)
+        self._dual[rows] = dual = fit_dual(
+            graded, labels[rows], self._offsets[rows], self._covariance, self._dual[rows], _TOLERANCE
+        )
+        self._predict(self._offsets + self._features.logits(graded.weights(dual @ self._covariance)))
+
+    def likeness(self, row: int) -> Floats:
+        """Each answer's cosine with this one, in the head's features."""
+        dense, wording = self._features.dense[:, :-1], self._features.wording
+        products = dense @ dense[row] + wording @ wording[[row]].toarray()[0]
+        norms = np.einsum("nd,nd->n", dense, dense) + wording.multiply(wording).sum(1)
+        return products / np.sqrt(np.maximum(norms * norms[row], 1e-12))
+
+    def _predict(self, logits: Floats) -> None:
+        self.suggestions: Ints = logits.argmax(1)
+        likeliest = np.exp(log_softmax(logits).max(1)).clip(max=1 - 1e-6)
+        self.log_odds: Floats = np.log(likeliest / (1 - likeliest))
