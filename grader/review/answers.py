@@ -10,12 +10,12 @@ import pyarrow as pa
 
 from grader.arrays import Flags, Floats, Ints
 from grader.inference.tokens import Tokens
-from grader.outcomes import Status
 from grader.questions.bank import Question
-from grader.scoring.legibility import unreadable
+from grader.questions.plain import key_under
+from grader.scoring.copies import NONE
+from grader.scoring.decisions import decide, nothing_given
 from grader.scoring.scorer import Scorer
-from grader.scoring.suspicion import suspicions
-from grader.text import answer_key
+from grader.responses.platforms.markup import cannot_be_seen
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Answers:
     texts: Sequence[str]  # As the first student to give each answer wrote it
     counts: Ints  # How many rows have it
     tokens: Tokens
+    outlines: Ints
     vectors: Floats  # [N, D]
     logits: Floats  # [N, K], after temperature scaling
     doubted: Flags  # A person must read it
@@ -36,51 +37,43 @@ class Answers:
     @cached_property
     def rows(self) -> dict[str, int]:
         """By `answer_key`."""
-        return {answer_key(text): row for row, text in enumerate(self.texts)}
+        return {key_under(self.question, text): row for row, text in enumerate(self.texts)}
+
+    def find(self, text: str) -> int | None:
+        return self.rows.get(key_under(self.question, text))
 
 
 def inspect_answers(
-    scorer: Scorer,
-    question_id: str,
-    texts: Iterable[str],
-    always_read: Iterable[str] = (),
-    earlier: Answers | None = None,
+    scorer: Scorer, question_id: str, texts: Iterable[str], always_read: Iterable[str] = ()
 ) -> Answers:
-    """`texts` has one entry for each row that is not blank.
-
-    Give the same texts' `earlier` result after the question has changed, and they are not encoded again.
-    """
+    """`texts` has one entry for each row that is not blank."""
+    question, predictor = scorer.questions[question_id], scorer.predictor
     spelling: dict[str, str] = {}
     counts: Counter[str] = Counter()
     for text, count in Counter(texts).items():
-        spelling.setdefault(key := answer_key(text), text)
+        spelling.setdefault(key := key_under(question, text), text)
         counts[key] += count
     distinct = list(spelling.values())
-    column, predictor, bundle = pa.array(distinct, pa.string()), scorer.predictor, scorer.bundle
-    indices = np.full(len(distinct), predictor.question_indices[question_id])
-    tokens = bundle.tokenizer.tokenise(column)
-    vectors = earlier.vectors if earlier and earlier.texts == distinct else predictor.encode(indices, tokens)
-    (prediction,) = predictor.predict(indices, tokens, vectors)
-    question, head = prediction.question, predictor.heads.get(question_id)
-    logits = prediction.logits / scorer._policy(question).temperature
-    limit = bundle.manifest["fragmentation_limit"]
-    doubted = bundle.tokenizer.overflows(tokens) | unreadable(column, tokens, bundle.token_kinds, limit, head)
-    wanted = set(map(answer_key, always_read))
-    doubted |= np.array([key in wanted for key in spelling])
-    signs = suspicions(column, tokens, question, bundle.tokenizer, bundle.word_order)
-    covered = np.isin(list(spelling), [answer_key(reference.text) for reference in question.references])
-    if head:
-        statuses = scorer.grade(pa.array([question_id] * len(distinct)), column)["status"]
-        covered = np.array(statuses.to_pylist()) == Status.AUTO.value
+    seen, policy = scorer.inspect(question_id, distinct), scorer.policies[question_id]
+    decided = decide(seen, policy, nothing_given(len(distinct)))
+    trained = question_id in predictor.heads
+    logits = seen.prediction.logits / policy.temperature
+    if not trained and not (question.references and scorer.bundle.grades_new_questions):
+        logits = np.zeros_like(logits)
+    wanted = {key_under(question, text) for text in always_read}
+    for_a_person = np.array([key in wanted for key in spelling]) | decided["disputed"]
+    for_a_person |= np.asarray(cannot_be_seen(pa.array(seen.texts, pa.string())))
+    covered = ~for_a_person & (~np.isnan(decided["precedent"]) | trained & (decided["reason"] == NONE))
     return Answers(
-        scorer.questions[question_id],
-        distinct,
-        np.array(list(counts.values())),
-        tokens,
-        vectors,
-        logits if head or (question.references and bundle.grades_new_questions) else np.zeros_like(logits),
-        doubted,
-        np.any(list(signs.values()), 0),
-        covered & ~doubted,
-        head is not None,
+        question=question,
+        texts=distinct,
+        counts=np.array(list(counts.values())),
+        tokens=seen.tokens,
+        outlines=seen.outlines,
+        vectors=seen.vectors,
+        logits=logits,
+        doubted=for_a_person | np.any(list(seen.doubts.values()), 0),
+        suspected=np.any(list(seen.suspicions.values()), 0),
+        covered=covered,
+        trained=trained,
     )

@@ -67,10 +67,13 @@ class Journal:
         self.audit = self.draws = 0  # The audit's number, from 1, and the draws in all
         self.settled_for: float | None = None  # The agreement asked for when this audit last settled answers
         self._latest: tuple[Ledger, Draw] | None = None
-        for record in records:
-            self._write(**record)
+        self.replay(records)
         if not self.records:
             self._write("begin", seed=seed, version=_VERSION)
+
+    def replay(self, records: Iterable[Record]) -> None:
+        for record in records:
+            self._write(**record)
 
     @property
     def needed(self) -> float:

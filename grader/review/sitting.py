@@ -9,13 +9,14 @@ import numpy as np
 from scipy.special import expit
 
 from grader.arrays import Flags, Floats, Ints
+from grader.inference.outlines import near_misses
+from grader.questions.plain import key_under
 from grader.review.answers import Answers
 from grader.review.audit import agreement_shown
 from grader.review.confidence import calibrate
 from grader.review.journal import Journal, Ledger, Record
 from grader.review.learner import UNGRADED, Learner
 from grader.review.plan import make_plan, stakes, worth
-from grader.text import answer_key
 
 Answer = tuple[str, str]
 """A question's id, and any spelling of an answer to it."""
@@ -102,6 +103,8 @@ class _Sheet:
         foreseen = np.array([(row, *seen) for row, seen in self.ledger.foreseen.items()]).reshape(-1, 3)
         labels = self.ledger.labels[foreseen[:, 0].astype(int)]
         self.history = np.column_stack([foreseen[:, 2], foreseen[:, 1] == labels])[labels != UNGRADED]
+        outlines = self.answers.outlines
+        self.suspected = self.answers.suspected | near_misses(outlines, outlines[self.labels > 0])
         self.stale = False
 
     def assess(self, slope: float, shift: float) -> None:
@@ -109,7 +112,7 @@ class _Sheet:
         self.doubts: Floats = expit(-slope * self.learner.log_odds - shift).clip(1e-3, 1)
         self.settled: Flags = (self.ledger.settled["audit"][self.places] > 0) & ~answers.doubted
         self.unread: Flags = (self.labels == UNGRADED) & ~self.settled & ~answers.covered
-        self.flagged: Flags = self.unread & (answers.doubted | answers.suspected & (suggestions > 0))
+        self.flagged: Flags = self.unread & (answers.doubted | self.suspected & (suggestions > 0))
         self.waiting: Flags = self.unread & bets.drawn[self.places]
         self.exposure: Floats = bets.exposure[self.places, suggestions]
         self.is_new = not answers.trained and (self.labels != UNGRADED).sum() < _FIRST_GRADES
@@ -161,12 +164,22 @@ class Sitting:
         """JSON records, which are only ever appended to. Store the new ones after each call."""
         return self._journal.records
 
+    def follow(self, records: Iterable[Record]) -> None:
+        """Take in what another process has appended to the same journal, its grades included."""
+        before = {key: sheet.ledger.labels[sheet.places] for key, sheet in self._sheets.items()}
+        self._journal.replay(records)
+        for key, sheet in self._sheets.items():
+            labels = sheet.ledger.labels[sheet.places]
+            if (changed := labels != before[key]).any():
+                sheet.labels[changed], sheet.stale = labels[changed], True
+        self._changed()
+
     def update(self, answers: Answers, grades: Mapping[Answer, float]) -> None:
         """Add or replace a question, with all its grades, as when its references, text or scale change."""
         question = answers.question
         self._sheets[question.id] = sheet = _Sheet(answers, self._journal)
         for (question_id, text), score in grades.items():
-            if question_id == question.id and (row := answers.rows.get(answer_key(text))) is not None:
+            if question_id == question.id and (row := answers.find(text)) is not None:
                 sheet.labels[row] = question.scores.index(score)
         ledger, places = sheet.ledger, sheet.places
         bets, recorded = ledger.bets, ledger.labels[places]
@@ -284,7 +297,7 @@ class Sitting:
 
     def _find(self, question_id: str, text: str) -> tuple[_Sheet, int]:
         sheet = self._sheets[question_id]
-        return sheet, sheet.answers.rows[answer_key(text)]
+        return sheet, sheet.answers.rows[key_under(sheet.answers.question, text)]
 
     def _changed(self) -> None:
         self._assessed, self._planned = False, None
