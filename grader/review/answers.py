@@ -12,10 +12,10 @@ from grader.arrays import Flags, Floats, Ints
 from grader.inference.tokens import Tokens
 from grader.questions.bank import Question
 from grader.questions.plain import key_under
+from grader.responses.platforms.markup import cannot_be_seen
 from grader.scoring.copies import NONE
 from grader.scoring.decisions import decide, nothing_given
 from grader.scoring.scorer import Scorer
-from grader.responses.platforms.markup import cannot_be_seen
 
 
 @dataclass(frozen=True)
