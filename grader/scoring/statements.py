@@ -2,9 +2,10 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 from grader.questions.bank import Question
-from grader.scoring.formulas import Formula, formulas
+from grader.scoring.formulas import Formula, Pieces, formulas
 from grader.scoring.quantities import Agreement, Quantity, quantities
 from grader.text import collapse_spaces
 from grader.text.terms import NOT, terms_of
@@ -45,22 +46,37 @@ class Statement:
 
 
 class Prompt:
-    """Reads texts as answers to one question. Its cues are English words."""
+    """Reads texts as answers to one question. Most questions have no value, so each part waits until used."""
 
     def __init__(self, question: Question) -> None:
-        asked = collapse_spaces(f"{question.context} {question.question}")
+        self._question, self.tolerance = question, question.tolerance
+        self._text = collapse_spaces(f"{question.context} {question.question}")
+        self.open_ended, self.asks_more, self.asks_for_number, self.asks_for_unit = (
+            bool(re.search(cue, question.question.lower()))
+            for cue in (_OPEN_ENDED, _SECOND_DEMAND, _ASKS_FOR_NUMBER, _ASKS_FOR_UNIT)
+        )
 
-        def says(cue: str, text: str = question.question) -> bool:
-            return bool(re.search(cue, text, re.IGNORECASE))
+    @cached_property
+    def given(self) -> set[float]:
+        return {quantity.value for quantity in quantities(self._text)}
 
-        self.tolerance = question.tolerance
-        self.given = {quantity.value for quantity in quantities(asked)}
-        self.given_formulas = {formula.sides for formula in formulas(asked)[0]}
-        self._asked = {_stem(term) for term in _LINK_TERMS.union(term for term, _ in terms_of(asked))}
-        self.form_matters = says(_FORM_MATTERS, asked) and question.tolerance is None
-        self.open_ended, self.asks_more = says(_OPEN_ENDED), says(_SECOND_DEMAND)
-        self.asks_for_number, self.asks_for_unit = says(_ASKS_FOR_NUMBER), says(_ASKS_FOR_UNIT)
-        self.roughly = says(_ESTIMATE) or any(says(_ESTIMATE, r.text) for r in question.references)
+    @cached_property
+    def form_matters(self) -> bool:
+        """Whether `5` may be wrong for `5.0`, or `1/2` for `0.5`."""
+        return self.tolerance is None and bool(re.search(_FORM_MATTERS, self._text.lower()))
+
+    @cached_property
+    def _roughly(self) -> bool:
+        texts = self._question.question, *(reference.text for reference in self._question.references)
+        return any(re.search(_ESTIMATE, text.lower()) for text in texts)
+
+    @cached_property
+    def _given_formulas(self) -> set[tuple[Pieces, ...]]:
+        return {formula.sides for formula in formulas(self._text)[0]}
+
+    @cached_property
+    def _asked(self) -> set[str]:
+        return {_stem(term) for term in _LINK_TERMS.union(term for term, _ in terms_of(self._text))}
 
     def read(self, text: str, is_reference: bool = False) -> Statement:
         text = collapse_spaces(text)
@@ -79,7 +95,7 @@ class Prompt:
         words = {_stem(term) for term, _ in terms if term != NOT} - self._asked
         if is_reference and all(_is_arithmetic(formula) for formula in without_units):
             found = []
-        new = [formula for formula in found if formula.sides not in self.given_formulas] or found[-1:]
+        new = [formula for formula in found if formula.sides not in self._given_formulas] or found[-1:]
         length = sum(term not in _LINK_TERMS for term, _ in terms) + len(found) - len(new)
         denials = sum(term == NOT for term, _ in terms)
         return Statement(text, numbers, results, new, frozenset(words), denials, length)
@@ -108,11 +124,18 @@ class Prompt:
         """The best that any of the `stated` quantities reaches."""
 
         def agreement(written: Quantity) -> Agreement:
-            found = meant.agreement(written, self.tolerance, self.roughly)
+            found = meant.agreement(written, self.tolerance, self._roughly)
             misnamed = meant.name and written.name and meant.name.lower() != written.name.lower()
             return min(found, Agreement.CLOSE) if misnamed else found
 
         return max(map(agreement, stated), default=Agreement.DIFFERENT)
+
+
+def may_be_value(text: str) -> bool:
+    """A quick test that spares most prose references a full reading."""
+    if sum(word.isalpha() and len(word) > 3 for word in text.split()) > 2 * _MOST_WRAPPING_WORDS:
+        return False
+    return len(text) <= 12 or any(decisive and term != NOT for term, decisive in terms_of(text))
 
 
 def is_measure(quantity: Quantity) -> bool:

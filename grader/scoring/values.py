@@ -16,8 +16,8 @@ from grader.arrays import Flags, Floats, Ints
 from grader.inference.outlines import near_misses, outlines
 from grader.questions.bank import Question
 from grader.scoring.copies import NONE
-from grader.scoring.quantities import quantities
-from grader.scoring.statements import Prompt, is_measure
+from grader.scoring.quantities import Quantity, quantities
+from grader.scoring.statements import Prompt, is_measure, may_be_value
 from grader.scoring.value_verdicts import Verdict, judge
 from grader.text import collapse_spaces
 from grader.text.terms import NOT, terms_of
@@ -62,21 +62,29 @@ class ValueRules:
         self._question, self._trained, self._prompt = question, trained, Prompt(question)
         self._labels = np.searchsorted(question.scores, [r.score for r in question.references])
         self._outlines = outlines([reference.text for reference in question.references])
-        read = {i: self._prompt.read(r.text, is_reference=True) for i, r in enumerate(question.references)}
+        texts = [reference.text for reference in question.references]
+        read = {
+            i: self._prompt.read(text, is_reference=True)
+            for i, text in enumerate(texts)
+            if may_be_value(text)
+        }
         self._values = {i: one for i, one in read.items() if self._prompt.is_value(one)}
-        self._best = np.flatnonzero(self._labels == self._labels.max(initial=0)).tolist()
-        self._only_values = all(i in self._values for i in self._best)
-        # A longer reference turns on a number if every reference of the best score has that number.
-        shared = [
-            {quantity.value for quantity in read[i].results if is_measure(quantity)} - self._prompt.given
-            for i in self._best
+        best = np.flatnonzero(self._labels == self._labels.max(initial=0)).tolist()
+        self._only_values = all(i in self._values for i in best)
+        self._needed = [] if self._only_values else self._shared_results([texts[i] for i in best])
+
+    def _shared_results(self, texts: list[str]) -> list[Quantity]:
+        """Longer references turn on a number if the question asks for one, and they all state it."""
+        if not (self._prompt.asks_for_number and all(re.search(r"\d", text) for text in texts)):
+            return []
+        first, *others = (self._prompt.read(text, is_reference=True).results for text in texts)
+        return [
+            quantity
+            for quantity in first
+            if is_measure(quantity)
+            and quantity.value not in self._prompt.given
+            and all(self._prompt.agreement(quantity, results) for results in others)
         ]
-        needed = (
-            set.intersection(*shared)
-            if shared and self._prompt.asks_for_number and not self._only_values
-            else set()
-        )
-        self._needed = [q for i in self._best[:1] for q in read[i].results if q.value in needed]
 
     def find(self, answers: pa.Array, logits: Floats, credited: Ints = _NO_OUTLINES) -> Findings:
         """For answers without markup. `credited` has the outlines of other texts that earned credit."""

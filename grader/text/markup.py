@@ -62,7 +62,11 @@ _EMOJI = re.compile(
     "\U0001f1e6-\U0001f1ff\U0001f300-\U0001f4c7\U0001f4ca-\U0001f533\U0001f536-\U0001f6ff\U0001f90c-\U0001faff]"
     "(?:\u200d[\u2640\u2642]?)?)+"
 )
-_POINTS_AT_NEXT = re.compile(r"\b(?:an?|the|it'?s|is|was)$", re.IGNORECASE)
+_ENDS_IN_A_THING = re.compile(
+    f"(?i)\\b(?:an?|the|it'?s|is|was) *(?![{_TICKS}\U0001f600-\U0001f64f\U0001f910-\U0001f97a])"
+    "[\u2600-\U0001faff]+[ .!]*$"
+)
+"""As "It is a" and a dog does. A face or a tick stands for no thing."""
 _may_have_markup = re.compile(MAY_HAVE_MARKUP).search
 
 
@@ -148,7 +152,7 @@ def _character(entity: re.Match[str]) -> str:
 def _without_emoji(text: str) -> str:
     """Emoji stay where they are the answer or finish its sentence, as do ticks that choose among items."""
     rest, count = _EMOJI.subn(" ", text)
-    if not count or not any(map(str.isalnum, rest)) or _POINTS_AT_NEXT.search(rest.strip()[-8:]):
+    if not count or not any(map(str.isalnum, rest)) or _ENDS_IN_A_THING.search(text[-20:]):
         return text
     short = count + len(rest.split()) <= 10
     ticks_choose = any(cross in text for cross in _CROSSES)

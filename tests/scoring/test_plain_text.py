@@ -4,11 +4,12 @@ import random
 import pyarrow as pa
 import pytest
 from conftest import invented_grades
-from quiz import QUESTIONS
+from quiz import HEADER, QUESTIONS, cells, save
 
 import grader
 from grader.questions.bank import Question, Reference
 from grader.questions.plain import keeps_tags, key_under, plain_answers
+from grader.questions.question_file import dump_questions
 from grader.text.markup import plain_text
 
 CLEANED = {
@@ -24,6 +25,7 @@ CLEANED = {
     "\u2022 light\n\u2022 water": "light\nwater",
     "- 5 litres\n- 2 grams": "5 litres\n2 grams",
     "- It needs light": "It needs light",
+    "Yes it is \U0001f642": "Yes it is",
     "* It needs **light**": "It needs light",
     "It needs light \U0001f600\U0001f44d\U0001f3fd.": "It needs light.",
     "\u2705 It needs light \U0001f937\u200d\u2640\ufe0f": "It needs light",
@@ -108,6 +110,21 @@ def test_markup_changes_no_grade_and_stays_in_the_output(dress, tiny_model):
     scored = grader.score_table(plain.set_column(2, "response", pa.array(dressed)), scorer)
     assert scored["response"].to_pylist() == dressed
     assert scored.drop_columns("response") == grader.score_table(plain, scorer).drop_columns("response")
+
+
+def test_a_grade_carries_over_to_a_repeat_with_markup_unless_the_tags_are_the_answer(tmp_path):
+    questions = {"q": asking("Make hello bold.", "<b>hello</b>"), "1a": QUESTIONS["1a"]}
+    rows = [["1a", "It's too dim", 1], ["1a", "<p>It\u2019s too <b>dim</b></p>", ""]]
+    rows += [["q", "<strong>hello</strong>", 1], ["q", "<em>hello</em>", ""]]
+    save(tmp_path / "in.csv", [[*HEADER, "human_score"], *([f"s{n}", *row] for n, row in enumerate(rows))])
+    (tmp_path / "questions.yaml").write_text(dump_questions(questions), encoding="utf-8")
+    grader.score_file(tmp_path / "in.csv")
+    assert [row["status"] for row in cells(tmp_path / "in.scored.csv")] == [
+        "human",
+        "auto",
+        "human",
+        "review",
+    ]
 
 
 def test_an_empty_editor_is_blank_and_a_picture_is_read_by_a_person(tiny_model):
