@@ -90,7 +90,7 @@ def overruled(data: Path, work: Path) -> None:
             rules, own = value_rules(plain_question(question), False), np.flatnonzero(ids == key)
             levels = len(question.scores)
             found = rules.find(texts.take(own), np.zeros((len(own), levels)))
-            own = own[(found.matched != NONE) | (found.doubted_from < levels)]
+            own = own[(found.matched != NONE) | found.doubted]
             if len(own):
                 indices, tokens = (
                     np.full(len(own), predictor.question_indices[key]),
@@ -104,7 +104,7 @@ def overruled(data: Path, work: Path) -> None:
                     changed,
                     found.overruled == labels,
                     changed & (model == labels),
-                    ~changed & (model >= found.doubted_from),
+                    ~changed & (model > 0) & found.doubted,
                 )
                 counts += np.sum(kinds, 1)
         rows.append([name + " (model-labelled)" * (name == "practice"), len(ids), *counts])

@@ -133,8 +133,7 @@ def _reasons(inspection: Inspection, policy: Policy, confidence: Floats, labels:
     else:
         reasons = np.where(confidence < policy.threshold, REASONS.index(Reason.LOW_CONFIDENCE), NONE)
     # The evidence is of the model's scores, and says nothing of a rule's.
-    values = inspection.values
-    reasons[(values.overruled != NONE) | (labels >= values.doubted_from)] = REASONS.index(Reason.CHECK_VALUE)
+    reasons[inspection.values.overruled != NONE] = REASONS.index(Reason.CHECK_VALUE)
     for reason, flagged in inspection.suspicions.items():
         reasons[flagged & (labels > 0)] = REASONS.index(reason)
     for reason, flagged in inspection.doubts.items():

@@ -212,9 +212,7 @@ class Scorer:
                 values=findings,
                 trained_labels=_trained_labels(head, answers, typed.take(rows)),
                 doubts={Reason.TOO_LONG: bundle.tokenizer.overflows(tokens), Reason.UNREADABLE: illegible},
-                suspicions={
-                    Reason.CHECK_VALUE: findings.doubted_from <= np.maximum(prediction.logits.argmax(1), 1)
-                }
+                suspicions={Reason.CHECK_VALUE: findings.doubted}
                 | suspicions(answers, tokens, question, bundle.tokenizer, bundle.word_order, head),
             )
 

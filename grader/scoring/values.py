@@ -40,8 +40,8 @@ class Findings:
     """It is that reference, written in another way."""
     below: Ints
     """A label that the answer does not reach, or the length of the scale."""
-    doubted_from: Ints
-    """The lowest label that a person should confirm, or the length of the scale."""
+    doubted: Flags
+    """A person should confirm any credit."""
     overruled: Ints
     """The label that a rule gives where the model gave another, or NONE."""
 
@@ -90,12 +90,10 @@ class ValueRules:
         """For answers without markup. `credited` has the outlines of other texts that earned credit."""
         texts, answer_outlines = answers.to_pylist(), outlines(answers)
         count, levels = len(texts), len(self._question.scores)
-        found = Findings(
-            answer_outlines, np.full(count, NONE), np.zeros(count, bool), *np.full((3, count), levels)
-        )
         missed = near_misses(answer_outlines, np.concatenate([self._outlines[self._labels > 0], credited]))
         missed &= ~np.isin(answer_outlines[:, 1], self._outlines[:, 1])
-        found.doubted_from[missed] = 1
+        none = np.full(count, NONE)
+        found = Findings(answer_outlines, none.copy(), np.zeros(count, bool), np.full(count, levels), missed, none)
         for row in np.flatnonzero(missed).tolist():
             alike = np.flatnonzero(self._outlines[:, 0] == answer_outlines[row, 0])
             alike = alike[self._labels[alike] > 0]
@@ -106,20 +104,19 @@ class ValueRules:
                 if len(text := collapse_spaces(text)) <= _LONGEST_ANSWER:
                     self._compare(text, found, row)
                 else:
-                    found.doubted_from[row] = 1
+                    found.doubted[row] = True
         labels = np.where(np.arange(levels) < found.below[:, None], logits, -np.inf).argmax(1)
         labels[found.matched != NONE] = self._labels[found.matched[found.matched != NONE]]
         return replace(found, overruled=np.where(labels == logits.argmax(1), NONE, labels))
 
     def _compare(self, text: str, found: Findings, row: int) -> None:
-        top = max(1, self._labels.max())
         if self._needed:
             stated = [q for q in quantities(text) if not q.denied]
             others = [
                 q for q in stated if is_measure(q) and not q.operand and q.value not in self._prompt.given
             ]
             if others and not any(self._prompt.agreement(needed, stated) for needed in self._needed):
-                found.doubted_from[row] = min(found.doubted_from[row], top)
+                found.doubted[row] = True
         if not self._values:
             return
         answer = self._prompt.read(text)
@@ -130,20 +127,20 @@ class ValueRules:
         agreeing = [index for index, verdict in verdicts.items() if verdict == best]
         if best >= Verdict.RIGHT and len(set(self._labels[agreeing])) == 1:
             found.matched[row], found.same[row] = agreeing[0], best == Verdict.SAME
-            found.below[row] = len(self._question.scores)
+            found.below[row], found.doubted[row] = len(self._question.scores), False
             return
         credited = {index: verdict for index, verdict in verdicts.items() if self._labels[index] > 0}
         best = max(credited.values(), default=Verdict.SILENT)
         bare = not answer.words
         if best == Verdict.SILENT or (best == Verdict.ABSENT and not self._only_values):
             return
-        found.doubted_from[row] = min(found.doubted_from[row], self._labels[list(credited)].min())
+        found.doubted[row] = True
         if best == Verdict.WRONG and (bare or (self._only_values and not self._trained)):
             # With nothing else to earn a part of the credit, a wrong value earns none.
             all_or_nothing = not self._trained and not any(self._values[index].words for index in credited)
             found.below[row] = 1 if all_or_nothing else self._labels[list(credited)].min()
         elif best == Verdict.ABSENT and not (self._trained or bare or self._prompt.asks_more):
-            found.below[row] = min(found.below[row], top)
+            found.below[row] = min(found.below[row], self._labels.max())
         elif best > Verdict.ABSENT:
             found.below[row] = len(self._question.scores)
 

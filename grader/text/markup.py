@@ -10,7 +10,7 @@ import unicodedata
 PICTURE, ATTACHMENT = "[image]", "[attachment]"
 """Stand for a picture or recording, and for a file, in an answer."""
 
-MAY_HAVE_MARKUP = r"[^\x00-\x7f]|<[a-zA-Z!/]|&#?\w+;|\*\*|(?:^|\n)[ \t]*[-*][ \t]"
+MAY_HAVE_MARKUP = r"[^\x00-\x7f]|<[a-zA-Z!/]|&#?\w+;|\*\*|~~|(?:^|\n)[ \t]*[-*][ \t]"
 """`plain_text` returns any other text as it is. The pattern means the same to Arrow and to `re`."""
 
 _BLOCKS = "p,div,br,hr,li,tr,h1,h2,h3,h4,h5,h6,pre,blockquote"
@@ -54,6 +54,7 @@ _WORDS = re.compile(
     r"(?!(?:sin|cos|tan|log|exp|sqrt|inf)\b)[\"'(]?(?:[^\W\d]{3}|[^\W\d]+[ ',]+[^\W\d]{2}|[Nn]o\b)"
 )
 _BOLD = re.compile(r"(?<![\w*)(])\*\*(?=\w)([^*\n]+)(?<=\S)\*\*(?![\w*(])")
+_WITHDRAWN = re.compile(r"~~(?:[^~]|~(?!~))++~~")
 _TICKS, _CROSSES = "\u2611\u2705\u2713\u2714\U0001f44d", "\u2612\u2717\u2718\u274c\u274e\U0001f44e\U0001f6ab"
 # Not arrows, coloured shapes, or the signs of music, the sexes and arithmetic, which say something.
 _EMOJI = re.compile(
@@ -76,6 +77,8 @@ def plain_text(text: str, keep_tags: bool = False) -> str:
         return text
     if "<" in text or "&" in text:
         text = _without_html(text, keep_tags)
+    if "~~" in text and not keep_tags:
+        text = re.sub(r"  +", " ", _WITHDRAWN.sub("", text)).strip()
     if not text.isascii():
         text = _RAISED.sub(lambda raised: "^" + unicodedata.normalize("NFKC", raised[0]), text)
         text = _LOWERED.sub(lambda lowered: unicodedata.normalize("NFKC", lowered[0]), text)
@@ -87,7 +90,7 @@ def plain_text(text: str, keep_tags: bool = False) -> str:
 
 
 def html_text(source: str) -> str:
-    """What a browser shows of HTML, less what was struck out."""
+    """What a browser shows of HTML. What was struck out stands between `~~` and `~~`."""
     from selectolax.lexbor import LexborHTMLParser
 
     page = LexborHTMLParser(source)
@@ -109,7 +112,8 @@ def html_text(source: str) -> str:
         link.insert_before(f"{ATTACHMENT} ")
     page.strip_tags(["script", "style"])
     for node in reversed(page.css(_STRUCK)):
-        node.decompose()
+        struck = node.text().replace("~~", "")
+        node.replace_with(f"~~{struck}~~" if struck.strip() else struck)
     text = page.body.text() if page.body else ""
     return re.sub(r"\s+", lambda gap: "\n" if "\n" in gap[0] else " ", text).strip()
 

@@ -28,3 +28,8 @@ SEEN = [
 @pytest.mark.parametrize("answer", UNSEEN + SEEN)
 def test_an_answer_that_is_not_in_its_text_is_noticed(answer):
     assert cannot_be_seen(without_html(pa.array([answer]), "^<p>")).to_pylist() == [answer in UNSEEN]
+
+
+def test_a_platforms_html_keeps_what_was_struck_out_or_lowered():
+    cells = pa.array(["<p>It is <s>CO</s> CO<sub>2</sub>, 101<sub>2</sub></p>"])
+    assert without_html(cells, "^<p>").to_pylist() == ["It is ~~CO~~ CO2, 101_2"]

@@ -26,6 +26,8 @@ CLEANED = {
     "- 5 litres\n- 2 grams": "5 litres\n2 grams",
     "- It needs light": "It needs light",
     "Yes it is \U0001f642": "Yes it is",
+    "It is ~~dead~~ alive": "It is alive",
+    "<p><s>It is dead</s></p>": "",
     "* It needs **light**": "It needs light",
     "It needs light \U0001f600\U0001f44d\U0001f3fd.": "It needs light.",
     "\u2705 It needs light \U0001f937\u200d\u2640\ufe0f": "It needs light",

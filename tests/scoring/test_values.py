@@ -40,7 +40,7 @@ def test_answers_are_graded_by_value_and_only_the_same_answer_is_auto(case, star
     # However sure of them a model were, these would be neither overruled nor left unread.
     found = ValueRules(question, False).find(pa.array(unsure, pa.string()), np.tile([0, 9], (len(unsure), 1)))
     assert [
-        text for text, *f in zip(unsure, found.overruled, found.doubted_from, strict=True) if f != [NONE, 1]
+        text for text, *f in zip(unsure, found.overruled, found.doubted, strict=True) if f != [NONE, True]
     ] == []
 
 

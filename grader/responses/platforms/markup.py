@@ -9,9 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from grader.tables.sheet import flags
-
-PICTURE, ATTACHMENT = "[image]", "[attachment]"
-"""Stand for a picture or recording, and for a file, in an answer."""
+from grader.text.markup import ATTACHMENT, PICTURE, html_text
 
 _EXTENSION = r"\.(pdf|docx?|odt|rtf|pages|pptx?|xlsx?|png|jpe?g|gif|heic|webp|tiff?|mp[34]|m4a|wav|mov|zip)"
 _UNSEEN = "|".join(
@@ -29,7 +27,6 @@ _UNSEEN = "|".join(
     ]
 )
 _RUBY_ESCAPE = re.compile(r"\\(?:u\{(\w{1,6})\}|x(\w\w)|(.))", re.DOTALL)
-_BLOCKS = "p,div,br,li,tr,h1,h2,h3,h4,h5,h6,pre,blockquote"
 
 
 def cannot_be_seen(texts: pa.Array) -> pa.Array:
@@ -39,7 +36,7 @@ def cannot_be_seen(texts: pa.Array) -> pa.Array:
 
 def without_html(cells: pa.Array, pattern: str) -> pa.Array:
     """Cells that match the pattern become plain text. The others stay as they are."""
-    return _convert(cells, pattern, _text) if pattern else cells
+    return _convert(cells, pattern, html_text) if pattern else cells
 
 
 def with_line_breaks(cells: pa.Array) -> pa.Array:
@@ -85,24 +82,3 @@ def _json_escape(escape: re.Match[str]) -> str:
     if code := escape[1] or escape[2]:
         return json.dumps(chr(int(code, 16)))[1:-1]
     return {"#": "#", "a": r"\u0007", "e": r"\u001b", "v": r"\u000b"}.get(escape[3], escape[0])
-
-
-def _text(html: str) -> str:
-    from selectolax.lexbor import LexborHTMLParser
-
-    page = LexborHTMLParser(html)
-    for node in page.css(f"{_BLOCKS},td,th,sup,img,video,audio,iframe"):
-        if node.tag in ("img", "video", "audio", "iframe"):
-            # Canvas draws a formula as a picture, and keeps its source in this attribute.
-            node.insert_before(node.attributes.get("data-equation-content") or PICTURE)
-        elif node.tag == "sup":
-            node.insert_before("^")
-        else:
-            gap = " " if node.tag in ("td", "th") else "\n"
-            node.insert_before(gap)
-            node.insert_after(gap)
-    for link in page.css("a.instructure_file_link,a[href*='/files/'],a[href*='bbcswebdav'],a[data-bbfile]"):
-        link.insert_before(f"{ATTACHMENT} ")
-    page.strip_tags(["script", "style"])
-    text = page.body.text() if page.body else ""
-    return re.sub(r"\s+", lambda gap: "\n" if "\n" in gap[0] else " ", text).strip()
