@@ -93,7 +93,9 @@ class ValueRules:
         missed = near_misses(answer_outlines, np.concatenate([self._outlines[self._labels > 0], credited]))
         missed &= ~np.isin(answer_outlines[:, 1], self._outlines[:, 1])
         none = np.full(count, NONE)
-        found = Findings(answer_outlines, none.copy(), np.zeros(count, bool), np.full(count, levels), missed, none)
+        found = Findings(
+            answer_outlines, none.copy(), np.zeros(count, bool), np.full(count, levels), missed, none
+        )
         for row in np.flatnonzero(missed).tolist():
             alike = np.flatnonzero(self._outlines[:, 0] == answer_outlines[row, 0])
             alike = alike[self._labels[alike] > 0]
