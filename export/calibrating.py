@@ -6,7 +6,7 @@ import numpy as np
 
 from grader.arrays import Floats
 from grader.inference.bundle import evidence_key
-from grader.inference.calibration import Calibration, Evidence, fit_temperature, probabilities
+from grader.inference.calibration import Calibration, Evidence, fit_temperature, is_one_sided, probabilities
 from grader.inference.manifest import Calibrations
 from grader.inference.network import Network
 from grader.inference.prediction import Predictor
@@ -33,18 +33,27 @@ def held_out_logits(state: TrainingState, network: Network) -> Floats:
 
 
 def calibrate(state: TrainingState, logits: Floats) -> Calibrations:
-    known = {key: evidence_key(q) for key, q in state.questions.items() if q.fingerprint in state.heads}
+    heads = {
+        key: state.heads[q.fingerprint] for key, q in state.questions.items() if q.fingerprint in state.heads
+    }
+    known = {
+        key: evidence_key(state.questions[key])
+        for key, head in heads.items()
+        if not is_one_sided(head.graded_levels)
+    }
+    counted = state.counted
+    answers, logits = state.held_out[counted], logits[counted]
     # The starter tries each question with two sets of references, which count as one question.
     trials = {key: digest(question.question) for key, question in state.trial_questions.items()}
     return Calibrations(
-        known_questions=_calibration(state.held_out, logits, known) or Calibration(1.0, {}),
-        new_questions=_calibration(state.held_out, logits, trials) or state.new_questions,
+        known_questions=_calibration(answers, logits, known) or Calibration(1.0, {}),
+        new_questions=_calibration(answers, logits, trials) or state.new_questions,
     )
 
 
 def _calibration(answers: LabelledAnswers, logits: Floats, keys: Mapping[str, str]) -> Calibration | None:
     """On the answers to the questions in `keys`, which says what each one's evidence is stored under."""
-    rows = np.array([question_id in keys for question_id in answers.question_ids])
+    rows = np.array([question_id in keys for question_id in answers.question_ids], bool)
     if not rows.any():
         return None
     answers, logits = answers[rows].with_ids(keys), logits[rows]

@@ -52,6 +52,7 @@ def _reading_table(bundle: Bundle) -> list[str]:
 
 def model_card(bundle: Bundle) -> str:
     manifest = bundle.manifest
+    known = manifest.calibration.known_questions
     origin, encoder, precision = manifest.origin, manifest.network.encoder, manifest.precision
     lines = [
         "# Model card",
@@ -63,7 +64,7 @@ def model_card(bundle: Bundle) -> str:
         f"- Training: {origin.method}, from {origin.answers:,} graded answers to "
         f"{origin.questions:,} questions, seed {origin.seed}.",
         f"- Runs in {precision['cpu']} on CPU and {precision['cuda']} on CUDA.",
-        f"- On the questions that it knows: {_held_out(bundle.known) if bundle.heads else 'it has none'}.",
+        f"- On the questions that it knows: {_held_out(known) if bundle.heads else 'it has none'}.",
         *(
             f"- It keeps {len(group.fingerprints):,} more from an earlier training, which "
             f"{'tuned the network' if group.tuned_network else 'fitted heads'}: "

@@ -55,7 +55,7 @@ def forecast(state: TrainingState, calibration: Calibration, logits: Floats) -> 
         return {}
     held_out, labels = state.held_out, _labels_by_text(state.grades.both)
     texts = zip(held_out.question_ids, map(answer_key, held_out.texts), strict=True)
-    unique = np.array([labels[text].total() <= 1 for text in texts])
+    unique = np.array([labels[text].total() <= 1 for text in texts]) & state.fair
     confidence = probabilities(logits, calibration.temperature).max(1)
     keys = [evidence_key(state.questions[question_id]) for question_id in held_out.question_ids]
     new = 1 - state.repeats.agreed - state.repeats.disputed

@@ -56,8 +56,7 @@ def seal_bundle(
         calibration=calibration,
         share_to_read=forecast(state, calibration.known_questions, logits),
     )
-    # Version 1 where that will do, so that machines with an older grader can still run the bundle.
-    return Bundle(Path(), "", seal(manifest, files, version=2 if state.earlier_groups else 1), files)
+    return Bundle(Path(), "", seal(manifest, files), files)
 
 
 def write_bundle(bundle: Bundle, folder: Path, replaces: Path | None = None) -> None:

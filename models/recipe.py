@@ -70,6 +70,7 @@ def as_checkpoint(model: Model, corpus: Corpus, name: str, revision: str) -> Che
         questions={},
         heads={},
         held_out=held_out,
+        fair=np.ones(len(held_out), bool),
         out_of_fold_logits=np.full((len(held_out), 1), np.nan),
         trial_questions={episode.question.id: episode.question for episode in episodes},
         new_questions=Calibration(1.0, {}),

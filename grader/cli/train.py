@@ -161,6 +161,17 @@ def _show_questions(result: "Training") -> None:
     if result.kept_questions:
         how = "as they were" if bundle.manifest.earlier_groups else "by learning them again from their grades"
         say(f"Kept the model's other questions {how}: {some(result.kept_questions)}.")
+    if result.relearning_undone:
+        say(
+            "The method that you asked for would have left them clearly fewer auto rows, so only heads were "
+            "added. To use it anyway, name their graded files and --questions too, or give -o a new folder."
+        )
+    if result.one_sided_questions:
+        say(
+            "Nearly all the grades are one score, which cannot show that the model tells answers apart, "
+            f"so new answers go to review: {some(result.one_sided_questions)}. Grade some that deserve "
+            "another score."
+        )
     if result.edited_questions:
         say(f"Replaced by an edited question that has the same answers: {some(result.edited_questions)}.")
     if shared := sorted({own.id for q in bundle.questions.values() if (own := with_own_id(q)).id != q.id}):
@@ -188,7 +199,8 @@ def _show(result: "Training") -> None:
     for cause, rows in result.left_out.items():
         say(f"Left out {count(rows, 'row')} {cause}.")
     _show_questions(result)
-    say(f"On {count(result.held_out, 'answer')} held out, it gave your score to {result.accuracy:.1%}.")
+    held_out = count(result.held_out, "distinct answer")
+    say(f"On {held_out} held out, it gave your score to {result.accuracy:.1%}.")
     if found := result.comparison:
         say(
             f"Against {found.earlier} it is {found.verdict}: {found.accuracy:.1%} against "

@@ -12,7 +12,13 @@ import numpy as np
 
 from grader.arrays import Ints
 from grader.inference.architectures import architecture_of
-from grader.inference.calibration import Calibration, Policy, known_thresholds, new_question_threshold
+from grader.inference.calibration import (
+    Calibration,
+    Policy,
+    is_one_sided,
+    known_thresholds,
+    new_question_threshold,
+)
 from grader.inference.heads import QuestionHead, load_heads
 from grader.inference.manifest import HEADS_ONLY, BundleManifest, Content, Files, QuestionGroup, read_sealed
 from grader.inference.model_folder import CARD, GENERATED_CARD, current
@@ -114,10 +120,20 @@ class Bundle:
     def fragmentation_limit(self) -> float:
         return self.manifest.fragmentation_limit
 
-    @property
+    @cached_property
     def known(self) -> Calibration:
         """The calibration for the questions of the latest training."""
-        return self.manifest.calibration.known_questions
+        stored = self.manifest.calibration.known_questions
+        if self.manifest.format_version > 1:
+            return stored
+        # Format 1 kept evidence that calibration now leaves out.
+        lapsed = set()
+        if one_sided := {name for name, head in self.heads.items() if is_one_sided(head.graded_levels)}:
+            lapsed = {evidence_key(q) for q in self.questions.values() if q.fingerprint in one_sided}
+        evidence = {
+            key: found.without_copies() for key, found in stored.evidence.items() if key not in lapsed
+        }
+        return Calibration(stored.temperature, evidence)
 
     @property
     def new(self) -> Calibration:
@@ -147,8 +163,9 @@ class Bundle:
             calibrated |= dict.fromkeys(group.fingerprints, calibration)
         for key, stored in self._stored_as(questions).items():
             temperature, thresholds = calibrated[stored]
-            evidence = evidence_key(self.heads[stored].complete(questions[key]), stored)
-            policies[key] = Policy(temperature, thresholds.get(evidence))
+            head = self.heads[stored]
+            threshold = thresholds.get(evidence_key(head.complete(questions[key]), stored))
+            policies[key] = Policy(temperature, threshold, tuple(sorted(set(head.graded_levels.tolist()))))
         return policies
 
     def _stored_as(self, questions: QuestionBank) -> Mapping[str, str]:

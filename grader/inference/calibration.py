@@ -1,17 +1,23 @@
 """From logits to honest probabilities, and from held-out evidence to the threshold for `auto`."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from grader.arrays import Floats, Ints
+from grader.arrays import Flags, Floats, Ints
 
 RISK = 0.10
 """The chance that held-out evidence passes a threshold whose true agreement is below the one asked for."""
 
+MOST_NOVELTY = 4
+"""The evidence does not cover an answer that is this many standard deviations further out than the graded."""
+
 _VETO_RISK = 0.05
+_FEWEST_WITH_OTHER_SCORES = 3
+_MOST_TIES_BY_CHANCE = 4
 _THRESHOLDS = np.concatenate([np.arange(999, 990, -1), np.arange(990, 500, -5)]) / 1000
 _TEMPERATURES = np.geomspace(0.2, 20, 93)
 
@@ -22,6 +28,25 @@ class Evidence:
 
     right: Sequence[float]
     wrong: Sequence[float]
+
+    def without_copies(self) -> "Evidence":
+        """For a bundle of format 1, which counted every copy of a text and did not record which they were.
+
+        Copies have one confidence. So a value counts once if it is more frequent than chance explains: more
+        than four times, and more often than the ten values around it together.
+        """
+        steps = Counter(round(10_000 * confidence) for confidence in (*self.right, *self.wrong))
+        copied = {
+            step
+            for step, count in steps.items()
+            if count > _MOST_TIES_BY_CHANCE and 2 * count > sum(steps[s] for s in range(step - 5, step + 6))
+        }
+
+        def once(confidences: Sequence[float]) -> list[float]:
+            copies = {c for c in confidences if round(10_000 * c) in copied}
+            return [*copies, *(c for c in confidences if c not in copies)]
+
+        return Evidence(once(self.right), once(self.wrong)) if copied else self
 
 
 @dataclass(frozen=True)
@@ -38,6 +63,24 @@ class Policy:
 
     temperature: float
     threshold: float | None
+    graded_labels: tuple[int, ...] | None = None
+    """Those that people gave to a trained question's answers."""
+
+    def covers(self, labels: Ints, novelty: Floats) -> Flags:
+        """Which predictions are enough like the graded answers for the evidence to speak of them."""
+        usual = ~(novelty > MOST_NOVELTY)  # It is NaN where too few answers were graded to tell.
+        return usual if self.graded_labels is None else usual & np.isin(labels, self.graded_labels)
+
+
+def is_one_sided(labels: Ints) -> bool:
+    """Whether a question's distinct graded texts nearly all have one score: all but two, and over 90%.
+
+    A model that gives that score to anything would then pass, so the answers are no evidence. Negative
+    labels, which mark disputed texts, are left out.
+    """
+    counts = np.bincount(labels[labels >= 0], minlength=1)
+    others = counts.sum() - counts.max()
+    return bool(others < _FEWEST_WITH_OTHER_SCORES and others < 0.1 * max(counts.sum(), 1))
 
 
 def log_softmax(logits: Floats) -> Floats:
@@ -119,19 +162,29 @@ def _counts(calibration: Calibration) -> tuple[Ints, Ints, Floats]:
 def known_thresholds(calibration: Calibration, agreement: float) -> dict[str, float]:
     """The confidence that `auto` needs, for each trained question whose evidence supports any.
 
-    The evidence is pooled over questions. A question whose own answers clearly fall short gets none.
+    The evidence is pooled over questions. A question whose own answers clearly fall short is vetoed, and the
+    rest must then pass without it. That may raise their threshold. It never lowers it, since the weakest were
+    dropped by the same data.
     """
     if not calibration.evidence:
         return {}
     trials, errors, expected = _counts(calibration)
-    index = _lowest_supported(trials.sum(0), errors.sum(0), expected.sum(0), agreement)
-    if index is None:
-        return {}
-    return {
-        key: float(_THRESHOLDS[index])
-        for key, count, wrong in zip(calibration.evidence, trials[:, index], errors[:, index], strict=True)
-        if 1 - _binomial_cdf(int(wrong) - 1, int(count), 1 - agreement) > _VETO_RISK
-    }
+    remaining, lowest = np.arange(len(trials)), len(_THRESHOLDS)
+    while len(remaining):
+        pooled = trials[remaining].sum(0), errors[remaining].sum(0), expected[remaining].sum(0)
+        index = _lowest_supported(*pooled, agreement)
+        if index is None:
+            break
+        lowest = min(lowest, index)
+        passed = [
+            1 - _binomial_cdf(int(wrong) - 1, int(count), 1 - agreement) > _VETO_RISK
+            for count, wrong in zip(trials[remaining, lowest], errors[remaining, lowest], strict=True)
+        ]
+        if all(passed):
+            keys = list(calibration.evidence)
+            return {keys[question]: float(_THRESHOLDS[lowest]) for question in remaining}
+        remaining = remaining[passed]
+    return {}
 
 
 def new_question_threshold(calibration: Calibration, agreement: float) -> float | None:

@@ -116,7 +116,7 @@ class Manifest(Struct, frozen=True, kw_only=True, omit_defaults=True):
     fragmentation_limit: float
     word_order_limit: float
     earlier_groups: list[QuestionGroup] = []
-    """The questions that the model kept from trainings before the latest. Needs format version 2."""
+    """The questions that the model kept from trainings before the latest."""
     identity: str = ""
 
 
@@ -139,7 +139,7 @@ class CheckpointManifest(Manifest, frozen=True, kw_only=True):
 
     new_questions: Calibration
     weights_as_exported: bool = False
-    """Whether the weights file is a copy of a bundle's, and not a torch state dict. Needs version 2."""
+    """Whether the weights file is a copy of a bundle's, and not a torch state dict."""
     repeats: Repeats | None = None
 
 
@@ -152,7 +152,7 @@ _OTHER_KIND = {
 M = TypeVar("M", bound=Manifest)
 
 
-def seal(manifest: M, files: Files, version: int) -> M:
+def seal(manifest: M, files: Files, version: int = NEWEST_VERSION) -> M:
     """The manifest with its format, the files' hashes, and an identity that is a hash of all the rest."""
     hashes = {name: hashlib.sha256(files[name]).hexdigest() for name in sorted(files)}
     manifest = msgspec.structs.replace(

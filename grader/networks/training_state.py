@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from grader.arrays import Floats
+from grader.arrays import Flags, Floats
 from grader.inference.bundle import HEADS, QUESTIONS, WORD_ORDER, read_array
 from grader.inference.calibration import Calibration
 from grader.inference.heads import QuestionHead, dump_heads, load_heads
 from grader.inference.manifest import (
-    NEWEST_VERSION,
     CheckpointManifest,
     Files,
     NetworkConfig,
@@ -41,7 +40,9 @@ class TrainingState:
     heads: Mapping[str, QuestionHead]
     """By the questions' fingerprints."""
     held_out: LabelledAnswers
-    """The answers to calibrate on."""
+    """The answers to measure the model on."""
+    fair: Flags
+    """Those of them that may also be evidence for `auto`. See `fair_share`."""
     out_of_fold_logits: Floats
     """[N, K] for `held_out`, with -inf past the end of a short scale. NaN for an answer that the final model
     did not train on, and so can grade itself."""
@@ -56,6 +57,11 @@ class TrainingState:
     """What the course was trained on, so that its network can be tuned again. Format 1 has none."""
     repeats: Repeats | None = None
     earlier_groups: Sequence[QuestionGroup] = ()
+
+    @property
+    def counted(self) -> Flags:
+        """The held-out answers that count as evidence: a text does so once, however often it occurs."""
+        return self.fair & self.held_out.first_copies()
 
     def shared_files(self) -> dict[str, bytes]:
         """The files that a checkpoint and its bundle both have."""
@@ -90,7 +96,9 @@ def save_state(state: TrainingState, network: SavedNetwork, folder: Path) -> Non
         **network.files,
         **state.shared_files(),
         _TRIAL_QUESTIONS: dump_questions(state.trial_questions).encode(),
-        HELD_OUT: json.dumps(_to_columns(state.held_out) | {"out_of_fold_logits": logits}).encode(),
+        HELD_OUT: json.dumps(
+            _to_columns(state.held_out) | {"out_of_fold_logits": logits, "fair": state.fair.tolist()}
+        ).encode(),
         _GRADES: json.dumps(grades).encode(),
     }
     manifest = CheckpointManifest(
@@ -100,7 +108,7 @@ def save_state(state: TrainingState, network: SavedNetwork, folder: Path) -> Non
         weights_as_exported=network.weights_as_exported,
         repeats=state.repeats,
     )
-    write_sealed(folder, seal(manifest, files, NEWEST_VERSION), files)
+    write_sealed(folder, seal(manifest, files), files)
 
 
 def parse_state(folder: Path, manifest: CheckpointManifest, files: Files) -> TrainingState:
@@ -115,6 +123,7 @@ def parse_state(folder: Path, manifest: CheckpointManifest, files: Files) -> Tra
         questions=read_questions(folder / QUESTIONS, str(files[QUESTIONS], "utf-8")),
         heads=load_heads(bytes(files[HEADS])),
         held_out=held_out,
+        fair=np.array(columns.get("fair", [True] * len(held_out)), bool),
         out_of_fold_logits=logits,
         trial_questions=read_questions(folder / _TRIAL_QUESTIONS, str(files[_TRIAL_QUESTIONS], "utf-8")),
         new_questions=manifest.new_questions,

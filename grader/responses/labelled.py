@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from grader.arrays import Flags, Ints
-from grader.text import digest, fold_case
+from grader.text import answer_key, digest, fold_case
 
 SAMPLED = "sampled"
 """The column in which `sample` says why it chose an answer: RANDOM or VARIED."""
@@ -68,6 +68,12 @@ class LabelledAnswers:
         """The answers to the questions in `new_ids`, under those ids."""
         kept = self[np.array([question_id in new_ids for question_id in self.question_ids], bool)]
         return replace(kept, question_ids=np.array([new_ids[key] for key in kept.question_ids], object))
+
+    def first_copies(self) -> Flags:
+        """Which answers are the first to their question with that text."""
+        keys = zip(self.question_ids, map(answer_key, self.texts), strict=True)
+        first: dict[tuple[str, str], int] = {}
+        return np.array([first.setdefault(key, row) == row for row, key in enumerate(keys)], bool)
 
     def hashes(self) -> list[str]:
         """A name for each answer that is the same for equal texts, and does not reveal them."""

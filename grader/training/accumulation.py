@@ -12,8 +12,9 @@ import numpy as np
 
 from grader.arrays import Flags
 from grader.errors import GraderError
+from grader.export.forecast import AGREEMENTS
 from grader.inference.bundle import TOKENIZER, WEIGHTS, Bundle, evidence_key, open_bundle
-from grader.inference.calibration import Calibration
+from grader.inference.calibration import Calibration, known_thresholds
 from grader.inference.heads import UNSEEN, QuestionHead
 from grader.inference.manifest import (
     CHECKPOINT_FOLDER,
@@ -29,6 +30,7 @@ from grader.responses.labelled import NO_GRADES, Grades, LabelledAnswers
 from grader.text import answer_key, quote_name
 from grader.training.course import Course, merge_banks
 
+_CLEAR_LOSS = 0.05
 _FEWEST_TELLING_WORDS = 3
 """Shorter answers, such as numbers and "no idea", also recur between unrelated questions."""
 
@@ -47,6 +49,14 @@ class Base:
 
 
 @dataclass(frozen=True)
+class Earlier:
+    """The model that is in the output folder, and its grades as far as its checkpoint has them."""
+
+    base: Base
+    grades: Grades
+
+
+@dataclass(frozen=True)
 class Kept:
     """The earlier model's trained questions that the new grades do not cover, under their new ids."""
 
@@ -55,7 +65,6 @@ class Kept:
     heads: dict[str, QuestionHead]
     groups: list[QuestionGroup]
     grades: Grades
-    """Their graded answers, as far as the checkpoint has them."""
     network_can_stay: bool
     """False if it was tuned on the questions now being trained: its errors on their answers are too few."""
     not_evidence: Flags
@@ -70,6 +79,18 @@ class Kept:
             heads=heads,
             grades=self.grades + state.grades,
             earlier_groups=self.groups,
+        )
+
+    def would_lose_by(self, course: Course, retrained: Bundle) -> bool:
+        """Whether these questions get clearly less `auto` from a model that learnt them again.
+
+        They may, since full tuning holds out fewer answers, and a harder quiz weakens the pooled evidence.
+        """
+        before, after = completed(course.questions, self.heads), retrained.questions
+        return any(
+            _auto_share(self.groups, [before[key] for key in self.ids], agreement)
+            > _auto_share(retrained.groups, [after[key] for key in self.ids], agreement) + _CLEAR_LOSS
+            for agreement in AGREEMENTS
         )
 
     def with_their_grades(self, course: Course) -> Course:
@@ -95,16 +116,36 @@ def completed(questions: QuestionBank, heads: dict[str, QuestionHead]) -> dict[s
     }
 
 
-def earlier_model(output: Path) -> Bundle | None:
+def earlier_model(output: Path) -> Earlier | None:
     """A damaged one is an error, since nobody can tell which questions would be lost with it."""
-    return open_bundle(output) if (output / MANIFEST).exists() else None
+    if not (output / MANIFEST).exists():
+        return None
+    bundle = open_bundle(output)
+    if not (output / CHECKPOINT_FOLDER).is_dir():
+        return Earlier(Base.of(bundle), NO_GRADES)
+    manifest, files = read_sealed(output / CHECKPOINT_FOLDER, CheckpointManifest)
+    return Earlier(
+        Base.of(bundle, files, weights_as_exported=manifest.weights_as_exported), parse_grades(files)
+    )
 
 
-def carry_over(bundle: Bundle, course: Course) -> tuple[Course, Kept | None, list[str]]:
+def _auto_share(groups: list[QuestionGroup], questions: list[Question], agreement: float) -> float:
+    """The share of these questions' held-out answers that would be `auto`, as a mean over the questions."""
+    total = 0.0
+    for group in groups:
+        thresholds, members = known_thresholds(group.calibration, agreement), set(group.fingerprints)
+        for key in thresholds.keys() & {evidence_key(q) for q in questions if q.fingerprint in members}:
+            evidence = group.calibration.evidence[key]
+            total += float(np.mean(np.array([*evidence.right, *evidence.wrong]) >= thresholds[key]))
+    return total / len(questions)
+
+
+def carry_over(earlier: Earlier, course: Course) -> tuple[Course, Kept | None, list[str]]:
     """The course with the earlier model's questions merged in, and what it must keep of them.
 
     Last come the ids of the earlier questions that the course has in an edited form, which replaces them.
     """
+    bundle = earlier.base.bundle
     tuned = {name for group in bundle.groups if group.tuned_network for name in group.fingerprints}
     edited, tuned_on = _overlap(bundle, course, tuned)
     trained = {key: q for key, q in bundle.questions.items() if q.fingerprint in bundle.heads}
@@ -118,13 +159,12 @@ def carry_over(bundle: Bundle, course: Course) -> tuple[Course, Kept | None, lis
 
     renamed = {trained[key].fingerprint: (trained[key], questions[new]) for key, new in kept.items()}
     not_evidence = tuned_on | np.isin(grades.both.question_ids, list(kept.values()))
-    base, stored_grades = _read_checkpoint(bundle)
     result = Kept(
-        base=base,
+        base=earlier.base,
         ids=list(kept.values()),
         heads={new.fingerprint: bundle.heads[name] for name, (_, new) in renamed.items()},
-        groups=[group for earlier in bundle.groups if (group := _rekeyed(earlier, renamed)).fingerprints],
-        grades=stored_grades.with_ids(kept),
+        groups=[group for stored in bundle.groups if (group := _rekeyed(stored, renamed)).fingerprints],
+        grades=earlier.grades.with_ids(kept),
         network_can_stay=bundle.grades_new_questions and tuned <= renamed.keys() and not not_evidence.all(),
         not_evidence=not_evidence,
     )
@@ -168,10 +208,3 @@ def _rekeyed(group: QuestionGroup, renamed: dict[str, tuple[Question, Question]]
     evidence = {keys.get(key, key): found for key, found in group.calibration.evidence.items()}
     calibration = Calibration(group.calibration.temperature, evidence)
     return QuestionGroup([new.fingerprint for _, new in pairs], calibration, group.tuned_network)
-
-
-def _read_checkpoint(bundle: Bundle) -> tuple[Base, Grades]:
-    if not (folder := bundle.path / CHECKPOINT_FOLDER).is_dir():
-        return Base.of(bundle), NO_GRADES
-    manifest, files = read_sealed(folder, CheckpointManifest)
-    return Base.of(bundle, files, weights_as_exported=manifest.weights_as_exported), parse_grades(files)

@@ -34,13 +34,23 @@ def compare(
     questions: QuestionBank,
     held_out: LabelledAnswers,
     right: Flags,
+    earlier_validation: LabelledAnswers,
 ) -> Comparison | None:
-    """Compare with `earlier`, whose graphs are `network`. None where no fair comparison can be made."""
+    """Compare with `earlier`, whose graphs are `network`. None where no fair comparison can be made.
+
+    `held_out` must not have been chosen by what either model got `right`, as the evidence for `auto` is.
+    """
     predictor = Predictor(network, questions, earlier.heads_for(questions))
     fair = np.zeros(len(held_out), bool)
     for key, rows in held_out.by_question().items():
         if key in predictor.heads or (questions[key].references and earlier.grades_new_questions):
             fair[rows] = ~predictor.seen(key, list(held_out.texts[rows]))
+    # The earlier model has seen its validation answers only as the new one has seen its own.
+    validated = set(earlier_validation.hashes())
+    fair |= np.array([key in validated for key in held_out.hashes()]) & np.isin(
+        held_out.question_ids, list(predictor.heads)
+    )
+    fair &= held_out.first_copies()
     if not fair.any():
         return None
     before, now = predictor.logits(held_out[fair]).argmax(1) == held_out.labels[fair], right[fair]

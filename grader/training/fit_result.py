@@ -17,13 +17,14 @@ class FitResult:
 
     heads: dict[str, QuestionHead]
     held_out: LabelledAnswers
+    fair: Flags
     out_of_fold_logits: Floats
 
 
 def validated(heads: dict[str, QuestionHead], questions: QuestionBank, grades: Grades) -> FitResult:
     """The evidence is the validation answers."""
     held_out = grades.validation[~were_picked(questions, grades.validation)]
-    return FitResult(heads, held_out, np.full((len(held_out), 1), np.nan))
+    return FitResult(heads, held_out, np.ones(len(held_out), bool), np.full((len(held_out), 1), np.nan))
 
 
 def cross_fitted(
@@ -40,11 +41,11 @@ def cross_fitted(
     fair = np.pad(
         fair_share(grades.training, right, np.random.default_rng(seed)), extra, constant_values=True
     )
-    fair &= ~were_picked(questions, grades.both)
+    unseen = ~were_picked(questions, grades.both)
     if excluded is not None:
-        fair &= ~excluded
+        unseen &= ~excluded
     logits = np.pad(out_of_fold, (extra, (0, 0)), constant_values=np.nan)
-    return FitResult(heads, grades.both[fair], logits[fair])
+    return FitResult(heads, grades.both[unseen], fair[unseen], logits[unseen])
 
 
 def fair_share(graded: LabelledAnswers, right: Flags, random: np.random.Generator) -> Flags:

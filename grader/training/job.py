@@ -15,14 +15,17 @@ from grader.export.calibrating import calibrate, held_out_logits
 from grader.export.sealing import ExportedNetwork, seal_bundle, write_bundle
 from grader.inference import runtime
 from grader.inference.bundle import Bundle, open_bundle, starter_path
+from grader.inference.calibration import is_one_sided
 from grader.inference.manifest import CHECKPOINT_FOLDER
 from grader.inference.model_folder import replacing
 from grader.inference.network import Network
 from grader.inference.word_order import WordOrder
 from grader.networks.training_state import SavedNetwork, TrainingState, save_state
 from grader.responses.columns import DEFAULTS, ReadOptions
+from grader.responses.labelled import NO_ANSWERS
 from grader.responses.sources import Source
 from grader.scoring.legibility import fragmentation_limit
+from grader.text import quote_name
 from grader.training.accumulation import Base, Kept, carry_over, earlier_model
 from grader.training.comparison import Comparison, compare
 from grader.training.course import Course, QuestionSource, read_course
@@ -34,7 +37,7 @@ from grader.training.state import credited_tokens, describe, training_state
 
 @dataclass(frozen=True)
 class Training:
-    """What `train` made. `accuracy` is on the `held_out` answers, by models that had not learnt from them."""
+    """What `train` made. `accuracy` is on the `held_out` texts, by models that had not learnt from them."""
 
     bundle: Bundle
     held_out: int
@@ -47,6 +50,10 @@ class Training:
     """Those of the earlier model in the output folder that these grades did not cover."""
     edited_questions: list[str]
     """Those of the earlier model that an edited question with the same answers replaced."""
+    one_sided_questions: list[str]
+    """Those that get no `auto` by confidence, since nearly all their grades are one score."""
+    relearning_undone: bool
+    """Whether heads were fitted after all, since the method asked for cost the kept questions `auto` rows."""
     better_method: str | None
     """The one that would gain more from this many grades, where `auto` had to fit heads."""
 
@@ -59,6 +66,8 @@ class _Trained:
     network: SavedNetwork
     bundle: Bundle
     held_out_logits: Floats
+    base_network: Network | None = None
+    """The graphs that heads were fitted on, which have encoded the answers already."""
 
 
 def train(
@@ -109,34 +118,33 @@ def train(
     with replacing(output) as draft:
         earlier, starter = earlier_model(output), open_bundle(starter_path())
         course, kept, edited = carry_over(earlier, course) if earlier else (course, None, [])
-        course, method, adding = _plan(course, kept, starter, options)
+        planned, method, adding = _plan(course, kept, starter, options)
+        trained = _train(planned, method, adding, starter, options, progress)
+        undone = bool(kept and not adding and kept.would_lose_by(course, trained.bundle))
+        if kept and undone:
+            _check_can_stay(kept)
+            method, adding = "heads", kept
+            trained = _train(course, method, adding, starter, options, progress)
 
-        rival, rival_network = earlier or starter, None
-        if method == "heads":
-            base = adding.base if adding else Base.of(starter)
-            network = CachedNetwork(runtime.start(base.bundle, "cuda" if device == "cuda" else "cpu")[0])
-            trained = _fit_heads(course, base, network, adding, options, progress)
-            rival_network = network if base.bundle is rival else None
-        else:
-            trained = _tune(course, method, options, progress)
-
-        held_out = trained.state.held_out
-        right = trained.held_out_logits.argmax(1) == held_out.labels
+        state, rival = trained.state, earlier.base.bundle if earlier else starter
+        right, counted = trained.held_out_logits.argmax(1) == state.held_out.labels, state.counted
+        reusable = trained.base_network if adding or not earlier else None
         comparison = compare(
             "the model that it replaces" if earlier else "the starter",
             rival,
-            rival_network or runtime.Graphs.of(rival, "cpu"),
+            reusable or runtime.Graphs.of(rival, "cpu"),
             course.questions,
-            held_out,
+            state.held_out,
             right,
+            earlier.grades.validation if earlier else NO_ANSWERS,
         )
         write_bundle(trained.bundle, draft, replaces=output)
         # Last, so that a run which is killed before the very end leaves no student's answer on disk.
         save_state(trained.state, trained.network, draft / CHECKPOINT_FOLDER)
     return Training(
         bundle=open_bundle(output),
-        held_out=len(right),
-        accuracy=float(right.mean()),
+        held_out=int(counted.sum()),
+        accuracy=float(right[counted].mean()),
         left_out=course.left_out,
         untrained_questions=[
             q.id for q in course.questions.values() if q.fingerprint not in trained.state.heads
@@ -145,7 +153,13 @@ def train(
         method=method,
         kept_questions=kept.ids if kept else [],
         edited_questions=edited,
-        better_method=None if options.required_method else _better_method(method, course, adding),
+        one_sided_questions=[
+            key
+            for key, q in state.questions.items()
+            if q.fingerprint in state.heads and is_one_sided(state.heads[q.fingerprint].graded_levels)
+        ],
+        relearning_undone=undone,
+        better_method=None if options.required_method or undone else _better_method(method, course, adding),
     )
 
 
@@ -185,11 +199,29 @@ def can_tune() -> bool:
         return False
 
 
+def _check_can_stay(kept: Kept) -> None:
+    if not kept.network_can_stay:
+        raise GraderError(
+            f"{kept.base.bundle.name} was left as it is: after this training, its other questions, such as "
+            f"{quote_name(kept.ids[0])}, would have had clearly fewer `auto` rows. To accept that, name "
+            "their graded files and --questions too. Or give -o a new folder."
+        )
+
+
+def _train(
+    course: Course, method: str, kept: Kept | None, starter: Bundle, options: Options, progress: StageProgress
+) -> _Trained:
+    if method == "heads":
+        return _fit_heads(course, kept.base if kept else Base.of(starter), kept, options, progress)
+    return _tune(course, method, options, progress)
+
+
 def _fit_heads(
-    course: Course, base: Base, network: Network, kept: Kept | None, options: Options, progress: StageProgress
+    course: Course, base: Base, kept: Kept | None, options: Options, progress: StageProgress
 ) -> _Trained:
     """The base's graphs are reused. Its checks may only get more lenient, so no kept question loses by it."""
     grades, bundle, seed = course.grades, base.bundle, options.seed
+    network = CachedNetwork(runtime.start(bundle, "cuda" if options.device == "cuda" else "cpu")[0])
     heads, out_of_fold = cross_fit(network, course.questions, grades.training, seed=seed, progress=progress)
     limit = fragmentation_limit(bundle.tokenizer.tokenise(list(grades.training.texts)), bundle.token_kinds)
     credited = credited_tokens(bundle.tokenizer, grades.both)
@@ -211,7 +243,7 @@ def _fit_heads(
             return _Trained(state, base.network, *make_bundle(checkpoint, options.precision))
     logits = held_out_logits(state, network)
     sealed = seal_bundle(state, ExportedNetwork.of(bundle), calibrate(state, logits), logits)
-    return _Trained(state, base.network, sealed, logits)
+    return _Trained(state, base.network, sealed, logits, network)
 
 
 def _tune(course: Course, method: str, options: Options, progress: StageProgress) -> _Trained:

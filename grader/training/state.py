@@ -36,7 +36,7 @@ def training_state(
     fragmentation_limit: float,
     word_order: WordOrder,
 ) -> TrainingState:
-    heads, graded = dict(fitted.heads), course.grades.training
+    heads, graded = dict(fitted.heads), course.grades.both
     for key, rows in graded.by_question().items():
         if (name := course.questions[key].fingerprint) in heads:
             heads[name] = heads[name].remembering(graded.texts[rows], graded.labels[rows])
@@ -44,6 +44,7 @@ def training_state(
         questions=completed(course.questions, heads),
         heads=heads,
         held_out=fitted.held_out,
+        fair=fitted.fair,
         out_of_fold_logits=fitted.out_of_fold_logits,
         trial_questions={},
         new_questions=new_questions,

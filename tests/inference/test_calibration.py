@@ -6,6 +6,7 @@ from grader.inference.calibration import (
     RISK,
     Calibration,
     Evidence,
+    Policy,
     _binomial_cdf,
     fit_temperature,
     known_thresholds,
@@ -55,6 +56,22 @@ def test_evidence_on_sure_answers_does_not_vouch_for_doubtful_ones():
 def test_a_weak_question_cannot_hide_behind_strong_ones():
     held_out = {"strong": Evidence([0.95] * 500, [0.95] * 5), "weak": Evidence([0.95] * 20, [0.95] * 10)}
     assert known_thresholds(Calibration(1, held_out), 0.9).keys() == {"strong"}
+
+
+def test_a_threshold_does_not_rest_on_a_question_that_is_vetoed():
+    held_out = {"strong": Evidence([0.95] * 500, [0.95] * 10), "weak": Evidence([], [0.6] * 20)}
+    assert known_thresholds(Calibration(1, held_out), 0.9) == {"strong": 0.9}
+
+
+def test_format_1_evidence_counts_the_copies_of_a_text_once_and_keeps_chance_ties():
+    crowded = np.repeat(np.arange(9970, 10_001) / 10_000, 6).tolist()
+    found = Evidence([0.97] * 60 + [0.8] * 3 + crowded, [0.97] * 2).without_copies()
+    assert (sorted(found.right), found.wrong) == ([0.8] * 3 + [0.97, *crowded], [0.97])
+
+
+def test_evidence_covers_no_far_answer_and_no_score_that_nobody_gave():
+    labels, novelty = np.array([0, 0, 0, 1, 2]), np.array([1, 9, np.nan, 0, 0])
+    assert Policy(1, 0.9, (0, 2)).covers(labels, novelty).tolist() == [True, False, True, False, True]
 
 
 def test_evidence_for_new_questions_counts_questions_and_not_answers():

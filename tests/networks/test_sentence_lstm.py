@@ -63,7 +63,8 @@ def test_the_same_commands_run_it_with_evidence_from_every_fold(lstm):
     found = grader.evaluate(invented_grades(150, seed=5), grader.Scorer(lstm, agreement=0.8))
     assert found.unseen.accuracy > 0.75
     assert found.overall.auto_agreement > 0.8
-    assert sum(len(e.right) + len(e.wrong) for e in open_bundle(lstm).known.evidence.values()) == 300
+    distinct = len(set(invented_grades(300)["response"].to_pylist()))
+    assert sum(len(e.right) + len(e.wrong) for e in open_bundle(lstm).known.evidence.values()) == distinct
     assert [node.op_type for node in onnx.load(lstm / READER).graph.node].count("LSTM") == 5
 
 

@@ -99,15 +99,25 @@ def test_an_accumulated_model_exports_accumulates_again_and_never_guesses_at_a_s
     assert {row["question_id"] for row in own if row["reason"] == "unknown_question"} == {"1a"}
 
 
-def test_tuning_on_a_second_quiz_learns_the_first_again_from_the_checkpoint(
+def test_tuning_on_a_second_quiz_learns_the_first_again_from_the_checkpoint(tiny_encoder, tmp_path):
+    course, bare = tmp_path / "course", {key: replace(q, references=()) for key, q in FIRST.items()}
+    grader.train(invented_grades(150), bare, course, validation=invented_grades(150, seed=1), method="heads")
+    result = grader.train(ice_grades(600), SECOND, course, encoder=str(tiny_encoder), epochs=4)
+    assert (result.method, result.bundle.manifest.origin.questions) == ("full", 4)
+    assert right_and_auto(invented_grades(60, seed=5), course, bare) > 0.5
+    assert right_and_auto(ice_grades(40, first=900), course, SECOND) > 0.5
+
+
+def test_tuning_that_would_cost_the_first_quiz_its_auto_rows_gives_way_to_heads(
     heads_model, tiny_encoder, tmp_path
 ):
-    course = shutil.copytree(heads_model, tmp_path / "course")
-    result = grader.train(ice_grades(200), SECOND, course, encoder=str(tiny_encoder), epochs=6)
-    assert (result.method, result.bundle.manifest.origin.questions) == ("full", 4)
-    bare = {key: replace(question, references=()) for key, question in FIRST.items()}
-    assert right_and_auto(invented_grades(60, seed=5), course, bare) > 0.5
-    assert right_and_auto(ice_grades(40, first=300), course, SECOND) > 0.5
+    """A tenth of its 90 grades, which is what full tuning holds out, is too little evidence."""
+    course, answers = shutil.copytree(heads_model, tmp_path / "course"), invented_grades(60, seed=5)
+    questions = open_bundle(course).questions
+    before = scored(answers, course, questions, agreement=0.9)
+    result = grader.train(ice_grades(30), SECOND, course, encoder=str(tiny_encoder), epochs=1)
+    assert (result.method, result.relearning_undone) == ("heads", True)
+    assert scored(answers, course, questions, agreement=0.9) == before
 
 
 def test_tuning_is_refused_where_it_would_lose_questions_whose_grades_are_gone(tiny_encoder, tmp_path):

@@ -44,6 +44,10 @@ def course(tmp_path_factory):
     return folder
 
 
+def distinct(graded):
+    return read_labelled([graded], QUESTIONS)[0].first_copies().sum()
+
+
 def score(table, *arguments):
     return grader.score_table(table.drop_columns("human_score"), grader.Scorer(*arguments))
 
@@ -60,7 +64,9 @@ def test_the_starter_gets_the_contrary_grades_wrong():
 def test_few_grades_serve_both_learning_and_calibration(course):
     bundle = open_bundle(course / "model")
     assert bundle.manifest.origin.answers == 90
-    assert sum(len(e.right) + len(e.wrong) for e in bundle.known.evidence.values()) == 90
+    assert sum(len(e.right) + len(e.wrong) for e in bundle.known.evidence.values()) == distinct(
+        course / "graded.csv"
+    )
     assert bundle.new.evidence == {}
 
 
@@ -69,7 +75,10 @@ def test_heads_alone_leave_the_starters_network_and_its_evidence_as_they_are(tmp
     weights = [bundle.manifest.files["weights.safetensors"] for bundle in (result.bundle, starter)]
     assert weights[0] == weights[1]
     assert result.bundle.new == starter.new
-    assert (result.comparison.earlier, result.comparison.answers) == ("the starter", 72)
+    assert (result.comparison.earlier, result.comparison.answers) == (
+        "the starter",
+        distinct(contrary_grades(72)),
+    )
     assert (result.method, result.comparison.verdict) == ("heads", "better")
     assert accuracy(tmp_path) > 0.6
 
