@@ -12,6 +12,7 @@ from grader.inference.calibration import Calibration, known_thresholds, probabil
 from grader.inference.manifest import Repeats
 from grader.networks.training_state import TrainingState
 from grader.questions.bank import QuestionBank
+from grader.questions.plain import key_under
 from grader.responses.labelled import LabelledAnswers
 from grader.text import answer_key
 
@@ -20,8 +21,8 @@ AGREEMENTS = (0.8, 0.9, 0.95)
 
 def _labels_by_text(answers: LabelledAnswers) -> dict[tuple[str, str], Counter[int]]:
     labels: dict[tuple[str, str], Counter[int]] = defaultdict(Counter)
-    for question_id, text, label in zip(answers.question_ids, answers.texts, answers.labels, strict=True):
-        labels[question_id, answer_key(text)][label] += 1
+    for text, label in zip(answers.text_keys(), answers.labels, strict=True):
+        labels[text][label] += 1
     return labels
 
 
@@ -30,8 +31,8 @@ def count_repeats(
 ) -> Repeats:
     """Estimated by leaving each of this class's answers out in turn. `ungraded` is (question id, text)."""
     labels, trained = _labels_by_text(graded), set(graded.question_ids)
-    references = {(key, answer_key(r.text)) for key, q in questions.items() for r in q.references}
-    unread = Counter((key, answer_key(text)) for key, text in ungraded if key in trained)
+    references = {(key, key_under(q, r.text)) for key, q in questions.items() for r in q.references}
+    unread = Counter((key, answer_key(text, keep_tags=True)) for key, text in ungraded if key in trained)
     # Had a text's one graded copy not been there, another would have been graded about this often.
     coverage = len(labels) / len(labels.keys() | unread.keys())
     # The answers, by how many different scores people gave to the other copies of their text.
@@ -54,8 +55,7 @@ def forecast(state: TrainingState, calibration: Calibration, logits: Floats) -> 
     if state.repeats is None:
         return {}
     held_out, labels = state.held_out, _labels_by_text(state.grades.both)
-    texts = zip(held_out.question_ids, map(answer_key, held_out.texts), strict=True)
-    unique = np.array([labels[text].total() <= 1 for text in texts]) & state.fair
+    unique = np.array([labels[text].total() <= 1 for text in held_out.text_keys()]) & state.fair
     confidence = probabilities(logits, calibration.temperature).max(1)
     keys = [evidence_key(state.questions[question_id]) for question_id in held_out.question_ids]
     new = 1 - state.repeats.agreed - state.repeats.disputed

@@ -7,6 +7,7 @@ import numpy as np
 
 from grader.arrays import Floats
 from grader.questions.bank import Question
+from grader.questions.plain import plain_question
 
 
 class QuestionNodes(NamedTuple):
@@ -33,6 +34,7 @@ def question_nodes(
     questions: Sequence[Question], encode: Callable[[list[str]], Floats]
 ) -> list[QuestionNodes]:
     """Encode the questions' texts, each distinct one once."""
+    questions = [plain_question(question) for question in questions]
     texts = list(
         dict.fromkeys(
             text for q in questions for text in (q.context, q.question, *(r.text for r in q.references))

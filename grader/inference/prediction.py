@@ -14,6 +14,7 @@ from grader.inference.network import BatchDone, Network
 from grader.inference.nodes import question_nodes
 from grader.inference.tokens import Tokens
 from grader.questions.bank import Question, QuestionBank
+from grader.questions.plain import plain_answer
 from grader.responses.labelled import LabelledAnswers
 
 
@@ -79,9 +80,11 @@ class Predictor:
         return logits
 
     def seen(self, question_id: str, texts: Sequence[str]) -> Flags:
-        """Which of these answers to a question the model was trained on."""
-        head = self.heads.get(question_id)
-        return head.earlier_labels(texts) != UNSEEN if head else np.zeros(len(texts), bool)
+        """Which of these answers to a question the model was trained or validated on."""
+        if not (head := self.heads.get(question_id)):
+            return np.zeros(len(texts), bool)
+        question = self.questions[self.question_indices[question_id]]
+        return head.earlier_labels([plain_answer(question, text) for text in texts]) != UNSEEN
 
     def _encode_questions(self, indices: Iterable[int]) -> None:
         with self._lock:

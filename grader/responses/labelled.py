@@ -69,11 +69,17 @@ class LabelledAnswers:
         kept = self[np.array([question_id in new_ids for question_id in self.question_ids], bool)]
         return replace(kept, question_ids=np.array([new_ids[key] for key in kept.question_ids], object))
 
+    def text_keys(self) -> list[tuple[str, str]]:
+        """Each answer's question id and `answer_key`. Markup was removed on reading, so tags are as typed."""
+        return [
+            (q, answer_key(text, keep_tags=True))
+            for q, text in zip(self.question_ids, self.texts, strict=True)
+        ]
+
     def first_copies(self) -> Flags:
         """Which answers are the first to their question with that text."""
-        keys = zip(self.question_ids, map(answer_key, self.texts), strict=True)
         first: dict[tuple[str, str], int] = {}
-        return np.array([first.setdefault(key, row) == row for row, key in enumerate(keys)], bool)
+        return np.array([first.setdefault(key, row) == row for row, key in enumerate(self.text_keys())], bool)
 
     def hashes(self) -> list[str]:
         """A name for each answer that is the same for equal texts, and does not reveal them."""

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from grader.errors import GraderError
 from grader.questions.bank import QuestionBank
+from grader.questions.plain import plain_answers
 from grader.responses.columns import DEFAULTS, ReadOptions
 from grader.responses.labelled import SAMPLED, LabelledAnswers
 from grader.responses.left_out import describe_causes, usable_rows
@@ -47,7 +48,7 @@ def gather(tables: Iterable[pa.Table], questions: QuestionBank, name: str) -> Ga
     """Where several tables grade the same student's same answer, the last one's grade stands."""
     left_out: Counter[str] = Counter()
     kept: dict[RowKey, list[tuple[str, str, int, str, str]]] = {}
-    for table in tables:
+    for table in (_without_markup(table, questions) for table in tables):
         found: dict[RowKey, list[tuple[str, str, int, str, str]]] = {}
         usable_flags = usable_rows(table, questions, left_out)
         columns = (cells(table, name) for name in ("response", "human_score", "student_id", SAMPLED))
@@ -69,12 +70,20 @@ def gather(tables: Iterable[pa.Table], questions: QuestionBank, name: str) -> Ga
     return Gathered(answers, +left_out, Counter({key: len(rows) for key, rows in kept.items()}))
 
 
-def ungraded_answers(tables: Iterable[pa.Table], graded: Counter[RowKey]) -> list[tuple[str, str]]:
+def ungraded_answers(
+    tables: Iterable[pa.Table], questions: QuestionBank, graded: Counter[RowKey]
+) -> list[tuple[str, str]]:
     """The question id and text of each answer that is not `graded`, once however many tables have it."""
     written: Counter[RowKey] = Counter()
     for table in tables:
-        written |= Counter(_keys(table))
+        written |= Counter(_keys(_without_markup(table, questions)))
     return [(question, text) for _, question, text in (written - graded).elements() if text]
+
+
+def _without_markup(table: pa.Table, questions: QuestionBank) -> pa.Table:
+    """With the answers as the model reads them when it scores."""
+    texts = plain_answers(questions, table["question_id"], table["response"])
+    return table.set_column(table.column_names.index("response"), "response", texts)
 
 
 def _keys(table: pa.Table) -> list[RowKey]:

@@ -132,6 +132,7 @@ def _reasons(inspection: Inspection, policy: Policy, confidence: Floats, labels:
         reasons = np.full(len(confidence), REASONS.index(Reason.NO_EVIDENCE))
     else:
         reasons = np.where(confidence < policy.threshold, REASONS.index(Reason.LOW_CONFIDENCE), NONE)
+    reasons[~policy.covers(labels, inspection.prediction.novelty)] = REASONS.index(Reason.NO_EVIDENCE)
     # The evidence is of the model's scores, and says nothing of a rule's.
     reasons[inspection.values.overruled != NONE] = REASONS.index(Reason.CHECK_VALUE)
     for reason, flagged in inspection.suspicions.items():

@@ -27,7 +27,7 @@ from grader.inference.manifest import (
 from grader.networks.training_state import SavedNetwork, TrainingState, parse_grades
 from grader.questions.bank import Question, QuestionBank
 from grader.responses.labelled import NO_GRADES, Grades, LabelledAnswers
-from grader.text import answer_key, quote_name
+from grader.text import quote_name
 from grader.training.course import Course, merge_banks
 
 _CLEAR_LOSS = 0.05
@@ -190,7 +190,7 @@ def _overlap(bundle: Bundle, course: Course, tuned: set[str]) -> tuple[list[str]
 
 
 def _most_under_one_question(answers: LabelledAnswers) -> int:
-    distinct = set(zip(answers.question_ids, map(answer_key, answers.texts), strict=True))
+    distinct = set(answers.text_keys())
     telling = Counter(key for key, text in distinct if len(text.split()) >= _FEWEST_TELLING_WORDS)
     return max(telling.values(), default=0)
 

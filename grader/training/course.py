@@ -90,7 +90,9 @@ def read_course(
         fact = f"{name_of(validation)} has {len(held_out)} graded answers that are not also trained on"
         _require(len(held_out), fact)
     classes = (table for source in graded for table in _whole_classes(source, files.merged))
-    repeats = count_repeats(files.merged, training, ungraded_answers(chain(tables, classes), found.graded))
+    repeats = count_repeats(
+        files.merged, training, ungraded_answers(chain(tables, classes), files.merged, found.graded)
+    )
     return Course(files.merged, Grades(training, held_out), +left_out, repeats)
 
 

@@ -165,7 +165,9 @@ def test_answers_unlike_the_training_answers_are_reported_as_drift(tiny_model, t
 
 def test_agreement_that_the_evidence_cannot_support_gives_no_auto(tiny_model):
     answers = invented_grades(60, seed=2).drop_columns("human_score")
-    trained_on = {row["response"] for row in invented_grades(300).to_pylist()}
+    trained_on = {
+        row["response"] for row in invented_grades(300).to_pylist() + invented_grades(240, 1).to_pylist()
+    }
     repeats = [text in trained_on for text in answers["response"].to_pylist()]
     auto = {
         p: [

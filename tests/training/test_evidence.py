@@ -42,6 +42,30 @@ def test_answers_that_all_have_one_score_unlock_nothing(tmp_path):
     assert result.bundle.policies(ONE, 0.8)["1a"].threshold is None
 
 
+def test_a_confident_score_for_an_answer_unlike_the_graded_ones_goes_to_review(tmp_path):
+    """Every graded answer is a stock phrase, right or wrong, so the evidence says nothing of a real one."""
+    phrases = ["It is option A, number", "It is option B, number"]
+    rows = [
+        {"question_id": "1a", "response": f"{phrases[n % 2]} {n}.", "human_score": 2.0 * (n % 2)}
+        for n in range(80)
+    ]
+    train(rows, tmp_path)
+    scorer = grader.Scorer(tmp_path, agreement=0.8)
+    texts = [f"{phrases[1]} 95.", "Without light the plant cannot photosynthesise, so it makes no food."]
+    like, unlike = grader.score_table(
+        pa.table({"question_id": ["1a"] * 2, "response": texts}), scorer
+    ).to_pylist()
+    assert unlike["confidence"] > scorer.policies["1a"].threshold
+    assert (like["status"], unlike["status"], unlike["reason"]) == ("auto", "review", "no_evidence")
+
+
+def test_an_editors_markup_changes_nothing_that_is_learnt(tmp_path):
+    marked = [row | {"response": f"<p>{row['response']}&nbsp;</p>"} for row in TO_ONE[:30]]
+    result = train([*marked, TO_ONE[30] | {"response": "<p><br></p>"}], tmp_path / "marked")
+    assert result.left_out == {"with a blank answer": 1}
+    assert result.bundle.identity == train(TO_ONE[:30], tmp_path / "plain").bundle.identity
+
+
 def test_a_bundle_of_format_1_loses_the_evidence_of_copies_and_of_one_score():
     stored = open_bundle(EXAMPLES.parent / "tests/stored/0.1.0/model")
     first, second, third = stored.questions.values()

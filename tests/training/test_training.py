@@ -128,10 +128,11 @@ def test_grades_that_mean_nothing_earn_no_auto(course, tmp_path):
     random = np.random.default_rng(0)
     noise = [row | {"human_score": random.choice(QUESTIONS[row["question_id"]].scores)} for row in rows]
     shutil.copytree(course / "model", tmp_path / "model")
-    result = grader.train(pa.Table.from_pylist(noise), BARE, tmp_path / "model")
+    result = grader.train(pa.Table.from_pylist(noise), BARE, tmp_path / "model", method="heads")
     assert result.accuracy < 0.55
     assert result.comparison.earlier == "the model that it replaces"
-    assert set(score(invented_grades(90, seed=5), tmp_path / "model")["status"].to_pylist()) == {"review"}
+    graded, fresh = {row["response"] for row in rows}, score(invented_grades(90, seed=5), tmp_path / "model")
+    assert {row["status"] for row in fresh.to_pylist() if row["response"] not in graded} == {"review"}
 
 
 def test_fine_tuning_is_seeded(tiny_model):
