@@ -18,12 +18,14 @@ if TYPE_CHECKING:
     from grader.reports.gradebook import write_feedback, write_gradebook
     from grader.responses.columns import ReadOptions
     from grader.responses.reading import read_responses
+    from grader.review.job import Review
     from grader.scoring.scorer import Scorer
     from grader.training.job import train
 
 __all__ = [
     "GraderError",
     "ReadOptions",
+    "Review",
     "Scorer",
     "collect_grades",
     "draft_questions",
@@ -45,6 +47,7 @@ __all__ = [
 # Each job is imported when it is first used, so that scoring never waits for torch.
 _HOMES = {
     "ReadOptions": "responses.columns",
+    "Review": "review.job",
     "Scorer": "scoring.scorer",
     "collect_grades": "jobs.collect",
     "draft_questions": "jobs.question_draft",

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from grader.cli import evaluate, gradebook, grades, info, init, report, sample, score, train
+from grader.cli import evaluate, gradebook, grades, info, init, report, review, sample, score, train
 from grader.cli.console import say
 from grader.cli.streams import guard_standard_streams
 from grader.errors import GraderError, explaining_path_errors
@@ -19,6 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 COMMANDS = (
+    review.review,
     score.score,
     init.init,
     sample.sample,

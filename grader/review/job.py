@@ -1,0 +1,373 @@
+"""`grader.Review`: grade a class answer by answer while the model learns. The page is a thin layer on it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from threading import RLock
+from typing import Self
+
+import numpy as np
+
+from grader.arrays import Flags
+from grader.errors import GraderError
+from grader.grades.history import carry_over, waiting_grades
+from grader.grades.recording import user_name
+from grader.grades.store import GradeStore
+from grader.jobs.file import gather_grades, score_job
+from grader.jobs.job import plan_job
+from grader.jobs.summary import Summary
+from grader.questions.bank import Question, QuestionBank
+from grader.questions.plain import keeps_tags
+from grader.questions.question_file import read_questions
+from grader.responses.columns import DEFAULTS, ReadOptions
+from grader.review import strokes
+from grader.review.items import Found, Item, Progress, check_items, describe, measure, search
+from grader.review.opening import add_drafts, check_output, read_answered, with_questions
+from grader.review.question_book import check_edit, check_score, with_reference, write_question
+from grader.review.roll import Roll
+from grader.review.sitting import Answer, Sitting
+from grader.review.stored_sitting import StoredSitting
+from grader.review.vectors import CachedNetwork
+from grader.text import quote_name
+
+
+@dataclass(frozen=True)
+class _Step:
+    """What one call of `grade` did. It can be undone while its question keeps this `content_key`."""
+
+    item: Item
+    content_key: str
+    strokes: dict[int, strokes.Stroke]
+    adopted: bool
+
+
+class Review:
+    """A sitting on one file of responses. Each grade is in the store when `grade` returns.
+
+    The arguments are those of `score_file`, and `name` says who grades. Where there are no questions, a
+    `questions.yaml` is drafted. Leaving the `with` block writes the scored file. Threads may share it.
+    """
+
+    def __init__(
+        self,
+        responses: Path | str,
+        output: Path | str | None = None,
+        *,
+        questions: Path | str | QuestionBank | None = None,
+        model: Path | str | None = None,
+        agreement: float | None = None,
+        grades: Path | str | None = None,
+        device: str = "auto",
+        columns: ReadOptions = DEFAULTS,
+        name: str | None = None,
+    ) -> None:
+        job = plan_job(
+            responses,
+            output,
+            model=model,
+            questions=questions,
+            grades=grades,
+            device=device,
+            agreement=agreement,
+            columns=columns,
+        )
+        check_output(job)
+        self.job, scorer = with_questions(job, job.start_scorer())
+        self._network = CachedNetwork(
+            scorer.predictor.network, uses_heads=not scorer.bundle.grades_new_questions
+        )
+        scorer.predictor.network = self._network
+        self._scorer, self._file_state = scorer, self._question_file_state()
+        self.answered = read_answered(self.job, scorer.questions)
+        self._store, self._who = GradeStore(job.store), name or user_name()
+        self.notes = [
+            note for intake in gather_grades(self.job, self.questions, self._store) for note in intake.notes()
+        ]
+        self.summary: Summary | None = None
+        """Of the scored file, once it has been written."""
+        self.lock = RLock()
+        self._stored: StoredSitting | None = None
+        self._is_closed = False
+        self._skipped: set[int] = set()
+        self._steps: list[_Step | None] = []
+        self._own_revision: dict[int, int] = {}  # Of this review's latest decision on each group
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        # Whoever interrupts the model's first reading does not want to wait for all of it.
+        if kind is None or self._stored:
+            self.close()
+        self._store.close()
+
+    @property
+    def questions(self) -> QuestionBank:
+        return self._scorer.questions
+
+    def prepare(self, progress: Callable[[int, int], None] | None = None) -> None:
+        """Let the model read the answers now, and not at the first call that needs it."""
+        table, done = self.answered.table, 0
+        total = len(table["response"].unique())
+
+        def advance(count: int) -> None:
+            nonlocal done
+            done += count
+            if progress:
+                progress(min(done, total), total)
+
+        with self.lock:
+            self._network.on_encoded = advance
+            with self._turn():
+                self._network.on_encoded = lambda count: None
+
+    def next(self, question: str | None = None, *, audit: bool = False) -> Item | None:
+        """The answer that is most worth reading, of one question or of any. Asking again gives the same.
+
+        None means that there is nothing to read but what was skipped: in the class, or for now in `question`.
+        With `audit` it is drawn at random, which raises the agreement that `accept` can promise.
+        """
+        with self._turn() as (sitting, roll):
+            wanted = self._offered(roll, question)
+            if (first := wanted & (roll.contested | ~roll.is_text)).any() and question is not None:
+                return describe(roll, int(roll.group[first.argmax()]))
+            if advice := sitting.next(question, self._skipped_answers(roll), audit=audit):
+                return describe(roll, roll.groups_of(advice.question_id, [advice.text])[0], advice)
+        # Whatever the sitting has not settled by now, a person must read.
+        with self._turn() as (sitting, roll):
+            wanted = self._offered(roll, question)
+            if wanted.any() and (
+                question is None or not sitting.best_question(None, self._skipped_answers(roll))
+            ):
+                return describe(roll, int(roll.group[wanted.argmax()]))
+        return None
+
+    def best_question(self, current: str | None = None) -> str | None:
+        """The question to work on: `current` until another is clearly better. None if none needs reading."""
+        with self._turn() as (sitting, roll):
+            if best := sitting.best_question(current, self._skipped_answers(roll)):
+                return best
+        with self._turn() as (_, roll):
+            offered = (self._offered(roll, key) for key in (current, None))
+            return next((roll.question_ids[rows.argmax()] for rows in offered if rows.any()), None)
+
+    def like(self, item: Item, limit: int = 8) -> list[Item]:
+        """Unread answers that are like this one, nearest first. An audit's answers are read alone."""
+        with self._turn() as (sitting, roll):
+            if item.audit or not roll.is_text[item.key]:
+                return []
+            texts = [other.text for other in sitting.like(item.question_id, item.response, limit)]
+            groups = roll.groups_of(item.question_id, texts)
+            return [describe(roll, g) for g in groups if g not in self._skipped and not roll.contested[g]]
+
+    def grade(
+        self,
+        item: Item | Sequence[Item],
+        score: float,
+        feedback: str | None = None,
+        *,
+        adopt: bool = False,
+        row: int | None = None,
+    ) -> int:
+        """Give a score to an answer and its repeats, or to several answers. Returns a number for `undo`.
+
+        `feedback` replaces their comment, and `adopt` makes the first answer a reference. With the `row` of
+        a search result, only that student's grade changes.
+        """
+        items = list(item) if isinstance(item, Sequence) else [item]
+        with self.lock:
+            with self._turn() as (_, roll):
+                check_items(roll, items, row)
+            question = self.questions[items[0].question_id]
+            score = check_score(question, score)
+            adopt = adopt and bool(roll.is_text[items[0].key])
+            if adopt:
+                self.edit_question(with_reference(question, items[0].response, score, feedback or ""))
+            with self._turn(writes=True) as (_, roll):
+                done = {}
+                for one in items:
+                    comment = feedback or (None if feedback is None or not roll.has_comment(one.key) else "")
+                    if row is None or one.copies == 1:
+                        done[one.key] = stroke = strokes.for_group(roll, one.key, score, comment)
+                    else:
+                        done[one.key] = stroke = strokes.for_student(roll, row, score, comment)
+                    self._record(roll, one, stroke.marks)
+            self._skipped -= done.keys()
+            self._steps.append(_Step(items[0], question.content_key, done, adopt))
+            return len(self._steps) - 1
+
+    def undo(self, step: int | None = None) -> Item:
+        """Take back the latest call of `grade`, or the one that returned `step`. Returns its first item."""
+        with self.lock:
+            standing = [at for at, one in enumerate(self._steps) if one and step in (None, at)]
+            last = self._steps[standing[-1]] if standing else None
+            question = self.questions.get(last.item.question_id) if last else None
+            if not last or not question or question.content_key != last.content_key:
+                raise GraderError(
+                    "There is no grade to undo since the question last changed. Find it, and change it."
+                )
+            if last.adopted:
+                kept = (r for r in question.references if r.text != last.item.response.strip())
+                self.edit_question(replace(question, references=tuple(kept)))
+            with self._turn(writes=True) as (_, roll):
+                for group, stroke in last.strokes.items():
+                    self._record(roll, replace(last.item, key=group), stroke.undoing)
+            self._steps[standing[-1]] = None
+            return replace(last.item, revision=roll.revision)
+
+    def skip(self, item: Item) -> None:
+        """Pass over an answer until `unskip`, or the next sitting. It stays in review."""
+        with self.lock:
+            self._skipped.add(item.key)
+
+    def unskip(self) -> None:
+        with self.lock:
+            self._skipped.clear()
+
+    @property
+    def skipped(self) -> int:
+        return len(self._skipped)
+
+    def find(
+        self, words: str = "", question: str | None = None, graded_by: str | None = None, limit: int = 50
+    ) -> tuple[list[Found], int]:
+        """Answers by their words or their student, and how many there are in all.
+
+        `graded_by` is "person", "model" or "nobody".
+        """
+        with self._turn() as (_, roll):
+            return search(roll, words, question and self._question(question).id, graded_by, limit)
+
+    def comments(self, question: str) -> list[str]:
+        """Comments to reuse: people's, the most used first, and then the references'."""
+        with self._turn() as (_, roll):
+            own = (reference.feedback for reference in self._question(question).references)
+            return list(dict.fromkeys([*roll.comments_on(question), *filter(None, own)]))
+
+    def progress(self) -> Progress:
+        with self._turn() as (sitting, roll):
+            forecast = sitting.progress()
+        return measure(roll, list(self.questions), forecast, self._scorer.agreement)
+
+    def accept(self) -> float:
+        """Leave the unread answers to the model at the agreement shown so far, which is returned."""
+        with self.lock:
+            if self.progress().shown is None:
+                raise GraderError("No audit has shown an agreement yet. Grade some more, or stop.")
+            with self._turn(writes=True) as (sitting, _):
+                return sitting.accept()
+
+    def edit_question(self, question: Question, mapping: Mapping[float, float] | None = None) -> None:
+        """Save a changed question in its file, and carry its grades over.
+
+        Where it has grades and the scale changes, `mapping` says what each old score becomes.
+        """
+        with self.lock:
+            with self._turn():
+                old = self._question(question.id)
+            check_edit(self.job, self.questions, question, mapping)
+            bank = {**self.questions, question.id: question}
+            carries = old.content_key != question.content_key and question.id in self.graded_questions()
+            if carries and old.scores != question.scores and not set(old.scores) <= set(mapping or ()):
+                raise GraderError(
+                    f"Question {quote_name(old.id)} has grades. Say what each old score becomes."
+                )
+            with self._store.transaction() if carries else nullcontext():
+                if carries and question.id in waiting_grades(self._store, bank):
+                    carry_over(self._store, bank, question.id, mapping, who=self._who)
+                path, saved = write_question(self.job, self.questions, question)
+            self.job = replace(self.job, questions=path)
+            self._use(saved)
+
+    def add_questions(self) -> None:
+        """Add drafts of the file's unknown questions to the question file."""
+        with self.lock:
+            self._use(add_drafts(self.job, self.questions))
+
+    def graded_questions(self) -> set[str]:
+        """The questions for which the store holds decisions, on this file or any other."""
+        return set(self._store.find_questions(self.questions).values())
+
+    def without_guidance(self) -> list[str]:
+        """The questions with answers of which the model knows nothing: no reference, and no training."""
+        asked, trained = self.answered.sizes, self._scorer.predictor.heads
+        return [
+            key for key, q in self.questions.items() if key in asked and not (q.references or key in trained)
+        ]
+
+    def waiting(self) -> dict[str, tuple[Question, int]]:
+        """The questions that changed in their file after rows were graded: the earlier form, and how many."""
+        with self._turn() as (_, roll):
+            ids = {roll.question_ids[row] for row in np.flatnonzero(roll.verdicts.rows["waiting"])}
+            found = waiting_grades(self._store, self.questions) if ids else {}
+            return {key: (one.earlier, len(one.grades)) for key, one in found.items() if key in ids}
+
+    def carry_over(self, question: str, mapping: Mapping[float, float] | None = None) -> None:
+        """Give a question the grades that are `waiting` for it."""
+        with self._turn():
+            carry_over(self._store, self.questions, question, mapping, who=self._who)
+
+    def write(self) -> Summary:
+        """Write the scored file as things stand."""
+        with self.lock:
+            with self._turn():
+                assert self._stored
+            self._stored.keep_suggestions()
+            # With no agreement named, it also keeps what the teacher accepted at a lower one.
+            self.summary = score_job(replace(self.job, agreement=None), self._scorer)
+            return self.summary
+
+    def close(self) -> Summary:
+        """Settle what the evidence so far allows, and write the scored file."""
+        with self.lock, self._store:
+            if not (self._is_closed and self.summary):
+                with self._turn() as (sitting, _):
+                    sitting.stop()
+                self.summary, self._is_closed = self.write(), True
+            return self.summary
+
+    @contextmanager
+    def _turn(self, *, writes: bool = False) -> Iterator[tuple[Sitting, Roll]]:
+        with self.lock:
+            self._is_closed = False
+            if self.job.question_file and self._question_file_state() != self._file_state:
+                self._use(read_questions(self.job.question_file))
+            self._stored = self._stored or StoredSitting(self.answered.table, self._scorer, self._store)
+            with self._stored.turn(writes=writes) as sitting:
+                yield sitting, self._stored.roll
+
+    def _question_file_state(self) -> tuple[int, int] | None:
+        path = self.job.question_file
+        return (path.stat().st_mtime_ns, path.stat().st_size) if path and path.exists() else None
+
+    def _use(self, questions: QuestionBank) -> None:
+        old, state = self.questions, self._question_file_state()
+        before, after = ([(q.fingerprint, keeps_tags(q)) for q in bank.values()] for bank in (old, questions))
+        if before != after:
+            answered = read_answered(self.job, questions)
+            if not answered.table.equals(self.answered.table):  # The groups have other numbers now.
+                self._steps, self._skipped, self._own_revision = [None] * len(self._steps), set(), {}
+            self.answered, self._stored = answered, None
+        self._scorer, self._file_state = self._scorer.with_questions(questions), state
+        if self._stored:
+            self._stored.use(self._scorer, [key for key in old if old[key] != questions[key]])
+
+    def _question(self, question_id: str) -> Question:
+        if question_id not in self.questions:
+            raise GraderError(f"There is no question {quote_name(question_id)} in {self.job.questions_name}.")
+        return self.questions[question_id]
+
+    def _offered(self, roll: Roll, question: str | None) -> Flags:
+        rows = roll.in_review & ~np.isin(roll.group, list(self._skipped))
+        return rows if question is None else rows & roll.rows_of(self._question(question).id)
+
+    def _skipped_answers(self, roll: Roll) -> list[Answer]:
+        return [
+            (roll.question_ids[group], roll.texts[group]) for group in self._skipped if roll.is_text[group]
+        ]
+
+    def _record(self, roll: Roll, item: Item, marks: list[strokes.Mark]) -> None:
+        seen = max(item.revision, self._own_revision.get(item.key, 0))
+        strokes.record(marks, roll, self._store, self.questions, self._who, seen)
+        self._own_revision[item.key] = self._store.revision
