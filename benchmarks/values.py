@@ -4,6 +4,7 @@ import html
 import random
 import re
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ import typer
 from workloads import print_table, trained
 
 import grader
+from grader.inference.outlines import near_misses, outlines
 from grader.questions.plain import plain_answers, plain_question
 from grader.scoring.copies import NONE
 from grader.scoring.values import value_rules
@@ -113,6 +115,23 @@ def overruled(data: Path, work: Path) -> None:
     )
 
 
+def false_alarms(data: Path) -> None:
+    """Each half of a set's answers, against the credited answers of the other half."""
+    rows = []
+    for name in ("istudio", "beetle", "scientsbank", "saf"):
+        questions = grader.read_questions(data / name / "questions.yaml")
+        answers = grader.read_responses(data / name / "train.csv")
+        found = outlines(plain_answers(questions, answers["question_id"], answers["response"]))
+        ids, scores = np.array(answers["question_id"].to_pylist()), answers["human_score"].to_numpy()
+        credit = scores > [questions[key].scores[0] for key in ids]
+        half, missed = np.arange(len(ids)) % 2, np.zeros(len(ids), bool)
+        for key, side in product(questions, (0, 1)):
+            own, others = (ids == key) & (half == side), (ids == key) & (half != side)
+            missed[own] = near_misses(found[own], found[others & credit])
+        rows.append([name, *(f"{(missed & kind).sum()} of {kind.sum()}" for kind in (credit, ~credit))])
+    print_table(["Near misses of a graded answer", "Among those with credit", "Among those without"], rows)
+
+
 def loosely(text: str, rng: random.Random) -> str:
     """Without its articles, and with a word added. A capital A within a sentence is a name."""
     words = re.sub(r"\b(?:[Tt]he|[Aa]n|a|^A(?! and| is))\s+", "", text).split()
@@ -141,6 +160,7 @@ def matches(data: Path, work: Path) -> None:
 def main(data: Path, work: Path, split: str = "validation") -> None:
     markup(data, work, split)
     overruled(data, work)
+    false_alarms(data)
     matches(data, work)
 
 

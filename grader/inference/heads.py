@@ -1,7 +1,7 @@
 """What a model has learnt about one particular question, beside what its graph knows of all questions."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from hashlib import blake2b
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from grader.arrays import Floats, Ints
+from grader.inference.outlines import outlines
 from grader.inference.tokens import Tokens
 from grader.questions.bank import Question, Reference
 from grader.text import collapse_spaces
@@ -72,6 +73,7 @@ class QuestionHead:
     picked: tuple[Reference, ...]
     graded: Ints  # [G], the ascending hashes of the answers that people graded
     graded_levels: Ints  # [G], DISPUTED where they gave one text different scores
+    credited: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # [2C], credited answers' outlines
 
     @classmethod
     def linear(cls, weights: Floats, bias: Floats) -> "QuestionHead":
@@ -82,11 +84,13 @@ class QuestionHead:
 
     def remembering(self, texts: Iterable[str], levels: Ints) -> "QuestionHead":
         """With people's grades kept by hash, so that the model never overrules one."""
+        texts = list(texts)
+        credited = np.unique(outlines(texts)[levels > 0], axis=0).ravel()
         agreed: dict[int, int] = {}
         for key, level in zip(_hashes(texts).tolist(), levels.tolist(), strict=True):
             agreed[key] = level if agreed.get(key, level) == level else DISPUTED
         keys, kept = np.array(sorted(agreed.items()), np.int64).T
-        return replace(self, graded=keys, graded_levels=kept)
+        return replace(self, graded=keys, graded_levels=kept, credited=credited)
 
     def earlier_labels(self, texts: Iterable[str]) -> Ints:
         """The level that people gave to each very text in training, or UNSEEN, or DISPUTED."""
@@ -137,6 +141,7 @@ _SCHEMA = pa.schema(
         "picked": pa.list_(_REFERENCE),
         "graded": pa.list_(pa.int64()),
         "graded_levels": pa.list_(pa.int16()),
+        "credited": pa.list_(pa.int64()),
     }
 )
 
@@ -156,7 +161,7 @@ def dump_heads(learnt: Mapping[str, QuestionHead]) -> bytes:
             )
 
     columns = {"fingerprint": list(learnt)} | {
-        field.name: list(cells(field.name)) for field in fields(QuestionHead)
+        one.name: list(cells(one.name)) for one in fields(QuestionHead)
     }
     sink = pa.BufferOutputStream()
     with pa.ipc.new_file(sink, _SCHEMA) as writer:

@@ -221,8 +221,8 @@ class Scorer:
     ) -> tuple[Prediction, Findings]:
         """The prediction with the scores that values decide."""
         rules = value_rules(plain_question(prediction.question), head is not None)
-        credited = np.zeros((0, 2), np.int64)
-        findings = rules.find(texts, prediction.logits, credited)
+        credited = head.credited if head else np.zeros(0, np.int64)
+        findings = rules.find(texts, prediction.logits, credited.reshape(-1, 2))
         temperature = self.policies[prediction.question.id].temperature
         return replace(prediction, logits=findings.corrected(prediction.logits, temperature)), findings
 

@@ -5,6 +5,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import yaml
+from conftest import invented_grades
 
 import grader
 from grader.inference.outlines import near_misses, outlines
@@ -89,6 +90,17 @@ def test_a_review_starts_from_the_scores_that_values_decide(starter):
 def test_a_near_miss_differs_in_only_a_decisive_term(answer, missed):
     credited = outlines(["The dose is 5 mg, so CO binds and x = -3."])
     assert near_misses(outlines(["", answer, "other words"]), credited).tolist() == [False, missed, False]
+
+
+def test_a_trained_model_gives_no_unread_credit_to_a_graded_answer_that_is_denied(tiny_model):
+    credited = invented_grades(300).to_pylist()
+    credited = [row for row in credited if row["human_score"] > 0][:60]
+    ids, texts = ([row[name] for row in credited] for name in ("question_id", "response"))
+    scorer = grader.Scorer(tiny_model)
+    for change, allowed in (("Not {}", False), ("{} -7", False), ("I think {}", True)):
+        table = pa.table({"question_id": ids, "response": list(map(change.format, texts))})
+        rows = grader.score_table(table, scorer).to_pylist()
+        assert any(row["status"] == "auto" and row["score"] > 0 for row in rows) == allowed
 
 
 def test_odd_texts_break_nothing_and_no_finding_depends_on_other_rows():
