@@ -53,6 +53,8 @@ class Formula:
                 len(meant[0]) == 1 or written[0].islower() or (written[0].isupper() and len(meant[0]) > 2)
             )
             return Likeness.OTHER if careless else Likeness.ALTERED
+        if "".join(meant).lower() == "".join(written).lower():
+            return Likeness.OTHER  # SQL and spreadsheets ignore case
         apart = min(
             Levenshtein.distance(meant, written), Levenshtein.distance("".join(meant), "".join(written))
         )

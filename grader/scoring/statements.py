@@ -17,7 +17,7 @@ _FORM_MATTERS = (
     r"|\boutput|\bprint|\breturn|evaluate to|\btype\b|version|binary|python|java"
 )
 _ESTIMATE = r"\b(about|roughly|approx\w*|around|estimate)\b|[~\u2248]"
-_OPEN_ENDED = r"\b(example|any|(name|give|state|list|suggest) (one|an?|two|three))\b"
+_OPEN_ENDED = r"\b(an example|(name|suggest) an?|(name|give|state|list|suggest) (one|two|three|any))\b"
 _SECOND_DEMAND = r"\b(why|explain|justify|reason|show|direction|and (what|which|how|say|give|name|state))"
 _ASKS_FOR_UNIT = r"\b(the|with|correct|include|its) units?\b"
 _ASKS_FOR_NUMBER = (
@@ -93,7 +93,11 @@ class Prompt:
         without_units, prose = formulas(rest)
         terms = terms_of(" ".join(prose))
         words = {_stem(term) for term, _ in terms if term != NOT} - self._asked
-        if is_reference and all(_is_arithmetic(formula) for formula in without_units):
+        if (
+            is_reference
+            and all(_is_arithmetic(f) or f.sides in self._given_formulas for f in without_units)
+            and results
+        ):
             found = []
         new = [formula for formula in found if formula.sides not in self._given_formulas] or found[-1:]
         length = sum(term not in _LINK_TERMS for term, _ in terms) + len(found) - len(new)

@@ -97,6 +97,13 @@ def _by_number(answer: Statement, reference: Statement, prompt: Prompt, trained:
         if any(prompt.agreement(meant, denied) for meant in reference.results):
             return Verdict.WRONG
         return Verdict.UNSURE if answer.numbers else Verdict.ABSENT
+    # The numbers of a plain list, such as two roots, may come in any order.
+    names = {quantity.name for quantity in reference.results}
+    is_list = not (reference.length or len(names) > 1 or re.search(r"[:(\[<]", reference.text))
+    if len(reference.results) > 1 and not is_list and _frame(answer) == _frame(reference):
+        pairs = zip(reference.numbers, answer.numbers, strict=False)
+        if not all(prompt.agreement(meant, [written]) for meant, written in pairs):
+            return Verdict.WRONG
     if min(agreements) == Agreement.DIFFERENT:
         # With some of several numbers right, or the right one within the working, a part may be due.
         partly = max(agreements) or any(
@@ -113,7 +120,7 @@ def _by_number(answer: Statement, reference: Statement, prompt: Prompt, trained:
         max(stated, key=lambda written: prompt.agreement(meant, [written])).start
         for meant in reference.results
     ]
-    ordered = places == sorted(places) or re.search(r"\b(or|and)\b|=", reference.text)
+    ordered = places == sorted(places) or is_list or "" not in names
     rivals = [
         written
         for written in answer.results

@@ -143,7 +143,8 @@ class ValueRules:
             found.below[row] = 1 if all_or_nothing else self._labels[list(credited)].min()
         elif best == Verdict.ABSENT and not (self._trained or bare or self._prompt.asks_more):
             found.below[row] = min(found.below[row], self._labels.max())
-        elif best > Verdict.ABSENT:
+        elif best > Verdict.ABSENT and any(answer.denials == self._values[i].denials for i in credited):
+            # A number that is only rounded otherwise contradicts nothing.
             found.below[row] = len(self._question.scores)
 
     def _contradicts(self, text: str, index: int) -> bool:

@@ -45,6 +45,14 @@ def test_answers_are_graded_by_value_and_only_the_same_answer_is_auto(case, star
     ] == []
 
 
+def test_the_starter_grades_short_answers_of_many_kinds(starter):
+    folder = Path(__file__).with_name("cases")
+    answers = grader.read_responses(folder / "responses.csv")
+    rows = grader.score_table(answers, starter.with_questions(folder / "questions.yaml")).to_pylist()
+    assert sum(row["score"] == float(row["expected"]) for row in rows) >= 23
+    assert all(row["score"] == float(row["expected"]) for row in rows if row["status"] == "auto")
+
+
 def test_a_tolerance_says_how_far_a_number_may_be(starter):
     answers = ["9.9 m/s", "9.7 m/s", "9.91 m/s", "9.85 km/h", "about 990 cm/s"]
     rows = graded(starter, asking("How fast is it?", "9.8 m/s", tolerance=0.1), answers)

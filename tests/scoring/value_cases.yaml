@@ -69,14 +69,13 @@
   reference: "x = 2, y = 5"
   same: ["x=2,y=5"]
   right: ["y = 5 and x = 2"]
-  wrong: ["x = 1, y = 7"]
-  unsure: ["x = 5, y = 2"]
+  wrong: ["x = 1, y = 7", "x = 5, y = 2"]
 - question: "Where is the vertex?"
   reference: "(2, -5)"
   same: ["(2,-5)"]
   right: ["at (2, -5)"]
-  wrong: ["(3, 4)"]
-  unsure: ["(-5, 2)", "(2, 5)"]
+  wrong: ["(3, 4)", "(-5, 2)", "(2, 5)"]
+  unsure: ["-5 and 2"]
 - question: "Give 2/3 to two decimal places."
   reference: "0.67"
   right: ["It is 0.67"]
@@ -169,3 +168,20 @@
 - question: "What is the router's address?"
   reference: "192.168.1.10"
   wrong: ["192.168.1.1", "192.168.0.10"]
+- question: "What is the ratio of the phenotypes?"
+  reference: "3:1"
+  same: ["3 : 1"]
+  right: ["3 to 1"]
+  wrong: ["1:3", "1:1"]
+- question: "What is the pH of the solution?"
+  reference: "The pH is 3, so it is acidic."
+  right: ["pH 3, acidic"]
+  wrong: ["The pH is 11, so it is acidic.", "The pH is 3, so it is not acidic."]
+- question: "Summarise the data."
+  reference: "The mean is 4.5 and the median is 4."
+  right: ["mean 4.5, median 4"]
+  wrong: ["The mean is 4 and the median is 4.5."]
+- question: "Write a query for all rows of t."
+  reference: "SELECT * FROM t;"
+  wrong: ["SELECT * FROM u;"]
+  unsure: ["select * from t"]
