@@ -19,6 +19,16 @@ from grader.scoring.scorer import Scorer
 
 
 @dataclass(frozen=True)
+class Examples:
+    """A question's references, which its head learns from as it does from graded answers."""
+
+    tokens: Tokens
+    vectors: Floats
+    logits: Floats
+    labels: Ints
+
+
+@dataclass(frozen=True)
 class Answers:
     """Every array has a row for each distinct answer."""
 
@@ -33,6 +43,7 @@ class Answers:
     suspected: Flags  # A person must read it if it would get credit
     covered: Flags  # It needs no reading: it repeats a reference, or the model's own evidence covers it
     trained: bool  # Whether the model was trained on this question
+    examples: Examples | None
 
     @cached_property
     def rows(self) -> dict[str, int]:
@@ -58,7 +69,12 @@ def inspect_answers(
     decided = decide(seen, policy, nothing_given(len(distinct)))
     trained = question_id in predictor.heads
     logits = seen.prediction.logits / policy.temperature
-    if not trained and not (question.references and scorer.bundle.grades_new_questions):
+    examples = None
+    if not trained and question.references and scorer.bundle.grades_new_questions:
+        own = scorer.inspect(question_id, [reference.text for reference in question.references])
+        labels = np.searchsorted(question.scores, [reference.score for reference in question.references])
+        examples = Examples(own.tokens, own.vectors, own.prediction.logits / policy.temperature, labels)
+    elif not trained:
         logits = np.zeros_like(logits)
     wanted = {key_under(question, text) for text in always_read}
     for_a_person = np.array([key in wanted for key in spelling]) | decided["disputed"]
@@ -76,4 +92,5 @@ def inspect_answers(
         suspected=np.any(list(seen.suspicions.values()), 0),
         covered=covered,
         trained=trained,
+        examples=examples,
     )

@@ -12,6 +12,24 @@ _FIRST_SLOPE = 1.0
 _RECENCY = 1.0
 
 
+_BEND = 100.0
+_LEARNING = 0.25
+
+
+def _bent(log_odds: Floats) -> Floats:
+    """Graders slip and differ, so the surest suggestions are less sure than a straight line would say."""
+    return _BEND * np.arcsinh(log_odds / _BEND)
+
+
+def chance_wrong(log_odds: Floats, slope: float, shift: float) -> Floats:
+    return expit(-slope * _bent(log_odds) - shift).clip(1e-3, 1)
+
+
+def after_learning(doubts: Floats, graded: int, unread: int) -> Floats:
+    """A forecast of the chances of an error once half the unread answers have taught the model too."""
+    return doubts ** (1 + _LEARNING * np.log((graded + 10 + unread / 2) / (graded + 10)))
+
+
 def calibrate(history: Sequence[Floats]) -> tuple[float, Floats]:
     """Platt scaling with one slope, and a shift for each question that is shrunk towards a shared one.
 
@@ -22,7 +40,7 @@ def calibrate(history: Sequence[Floats]) -> tuple[float, Floats]:
     questions = np.repeat(np.arange(len(history)), sizes)
     log_odds, right = np.concatenate(history).T
     weights = np.concatenate([(np.arange(1, size + 1) / max(size, 1)) ** _RECENCY for size in sizes])
-    design = np.column_stack([log_odds, np.ones(len(right))])
+    design = np.column_stack([_bent(log_odds), np.ones(len(right))])
     mean, precision = np.array([_FIRST_SLOPE, 0]), np.array([_SLOPE_SPREAD, _SHIFT_SPREAD]) ** -2.0
     shared, shifts = mean, np.zeros(len(history))
     # Bounding the curvature from below keeps these Newton steps from overshooting.

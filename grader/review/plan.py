@@ -6,72 +6,87 @@ The plan rests on the model's confidences. If they are off it costs more reading
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr
 
-from grader.arrays import Flags, Floats, Ints
+from grader.arrays import Floats, Ints
 
-_GROUPS = 32
+_GROUPS = 24
 _REPEAT_COST = 0.02
-_GROWTH = np.array([0.02, 0.05, 0.1, 0.2, 0.4, 0.8])
+_GROWTH = np.array([0.03, 0.06, 0.12, 0.22, 0.4, 0.8, 2])
 """Gains in log wealth for each draw to try, as shares of the error rate that is allowed."""
 
-_STAKES = np.linspace(0.05, 0.9, 35)
+_RAISES = np.geomspace(0.03, 16, 24)
+"""Rises in exposure to try, as multiples of what would do if no draw found an error."""
+
+_STAKES = np.linspace(0.05, 0.95, 37)
 _GROWTH_PER_DOUBT = _STAKES / (1 - _STAKES) + np.log1p(-_STAKES)
-_TARGETS = np.geomspace(0.7, 8, 24)
+_MISCALIBRATION = 0.1
+_RECOVERY = 0.7
 _OPTIMISM = 1.0
 _READ_COST = 1.0
 
 
-def stakes(doubts: Floats, growth: float | Floats) -> Floats:
-    """Kelly's stakes against errors that hide where draws are rarest. A doubt is an error's chance."""
-    return np.interp(growth / (_OPTIMISM * doubts), _GROWTH_PER_DOUBT, _STAKES)
-
-
-def worth(doubts: Floats, counts: Ints) -> Floats:
-    """Of reading each answer: the wrong rows that it should put right, and the audit its repeats need."""
-    return doubts * counts + _REPEAT_COST * (counts - 1)
-
-
 @dataclass(frozen=True)
 class Plan:
-    audited: Flags  # The other answers are to be read outright
-    exposure: float  # What each row of an audited answer should reach
-    growth: float
-    draws: float  # How many more that should take
+    """Each array has a row for each answer."""
+
+    worth: Floats  # Of reading it outright, or 0 if it is left to the audit
+    hazard: Floats  # The audit should yet draw it with a chance of 1 - exp(-hazard)
+    stakes: Floats
+
+
+def _stakes(doubts: Floats, growth: float | Floats) -> Floats:
+    """Kelly's stakes against errors that hide where draws are rarest. A doubt is an error's chance."""
+    return np.interp(growth / doubts, _GROWTH_PER_DOUBT, _STAKES)
 
 
 def make_plan(
     doubts: Floats, counts: Ints, exposure: Floats, needed: float, error_rate: float, everything: bool = False
 ) -> Plan:
-    """Try every cut, stake and target on groups of like answers, and take the least reading that should pass.
+    """Try every cut, stake and exposure on groups of like answers, and take what should save most reading.
 
     With `everything`, all the answers are audited, whether or not that should pass.
     """
-    order = np.argsort(worth(doubts, counts), kind="stable")
-    if not len(order):
-        return Plan(np.zeros(0, bool), 0, 0, 0)
+    if not len(doubts):
+        return Plan(doubts, doubts, doubts)
+    doubts = doubts * _OPTIMISM
+    # The promise is of rows too, so an answer with more rows than most needs more exposure.
+    usual = np.sort(counts)[: -(-4 * len(counts) // 5)].mean()
+    loads = np.maximum(counts / usual, 1)
+    worth = doubts * loads + _REPEAT_COST * (loads - 1)
+    if everything:
+        stakes = _stakes(doubts, _GROWTH[3] * error_rate)
+        target = np.median(exposure / loads) + needed / len(doubts)
+        return Plan(np.zeros(len(doubts)), np.maximum(target * loads - exposure, 0) / stakes, stakes)
+
+    order = np.argsort(worth, kind="stable")
     ends = np.unique(np.linspace(0, len(order), _GROUPS + 1).astype(int))
     sizes = np.diff(ends)
-    doubt, count, had = (np.add.reduceat(v[order], ends[:-1]) / sizes for v in (doubts, counts, exposure))
-    growth = _GROWTH * error_rate
-    stake = stakes(doubt, growth[:, None])[:, None]  # [growth, 1, group]
-    if everything:
-        ahead = float((exposure / counts).max() + needed / len(order))
-        return Plan(np.ones(len(order), bool), ahead, growth[2], 1)
-
-    target = np.geomspace(0.7, 12, 40)[:, None] * needed / (error_rate * len(order) + 1)  # [target, 1]
-    added = np.maximum(target * count - had, 0)
-    unread = np.exp(-added / stake * (1 - error_rate * stake / 2))  # The share that no draw takes
-    from_drawn = doubt * _OPTIMISM * ((1 - unread) * (had + stake + np.log1p(-stake)) - unread * added)
-    from_read = sizes * doubt * had
-    left = np.cumsum(sizes * unread, -1)
+    doubt, count, load, had = (
+        np.add.reduceat(values[order], ends[:-1]) / sizes for values in (doubts, counts, loads, exposure)
+    )
+    # The axes below are growth, target and group. A sum up to a group is for the cut after that group.
+    stake = _stakes(doubt, error_rate * _GROWTH[:, None, None])
+    loss = -np.log1p(-stake)
+    reached = (had / load)[: -(-len(had) // 2)].mean()
+    target = reached + _RAISES[:, None] * needed / (error_rate * len(order) + 1)
+    added = np.maximum(target * load - had, 0)
+    left = sizes * np.exp(-added / stake * (1 - error_rate * stake))
+    drawn = sizes - left
+    saved = left.cumsum(-1)
     # The promise fails with one error more than the rate allows, and so with half of one on average.
-    ruled_out = (error_rate * np.cumsum(sizes * unread * count, -1) + 0.5) * target
-    gained = ruled_out + np.cumsum(sizes * from_drawn - from_read, -1) + from_read.sum()
-    draws = ends[1:] - left
-    saved = np.where(gained >= needed, _READ_COST * ends[1:] - draws, -np.inf)
-    best = np.unravel_index(saved.argmax(), saved.shape)
+    ruled_out = target * (error_rate * np.minimum(saved, (left * count).cumsum(-1) / usual) + 0.5)
+    from_draws = doubt * (drawn * (had + stake - loss) - left * added) - drawn * (error_rate * stake) ** 2 / 2
+    from_outright = sizes * doubt * had
+    margin = ruled_out + (from_draws - from_outright).cumsum(-1) + from_outright.sum() - needed
+    lost = doubt * drawn * loss
+    spread = np.sqrt((lost * loss).cumsum(-1) + (_MISCALIBRATION * lost.cumsum(-1)) ** 2 + 1e-3)
+    chance = ndtr(margin / spread + _RECOVERY)
+    value = chance * (saved - (1 - _READ_COST) * ends[1:])
+    best = np.unravel_index(value.argmax(), value.shape)
+
     audited = np.zeros(len(order), bool)
-    if saved[best] <= 0:
-        return Plan(audited, 0, 0, 0)
-    audited[order[: ends[1:][best[2]]]] = True
-    return Plan(audited, float(target[best[1], 0]), growth[best[0]], float(draws[best]))
+    audited[order[: ends[1:][best[2]]]] = value[best] >= 1
+    stakes = _stakes(doubts, error_rate * _GROWTH[best[0]])
+    hazard = audited * np.maximum(target[best[1]] * loads - exposure, 0) / stakes
+    return Plan(worth * ~audited if hazard.any() else worth, hazard, stakes)
