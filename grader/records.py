@@ -90,6 +90,15 @@ def read_record(output: Path) -> dict[str, Any]:
     return record if isinstance(record, dict) and record.get("format") == RECORD_FORMAT else {}
 
 
+def records_in(folder: Path) -> dict[Path, dict[str, Any]]:
+    """The latest first, under the path of the file that each is for. That file may have been renamed."""
+    paths = (
+        path.with_name(path.name.removesuffix(RECORD_SUFFIX)) for path in folder.glob(f"?*{RECORD_SUFFIX}")
+    )
+    records = {path: read_record(path) for path in paths}
+    return dict(sorted(records.items(), key=lambda item: item[1].get("finished", ""), reverse=True))
+
+
 def write_record(output: Path, draft: Path, **facts: Any) -> None:
     """Record that `draft` is about to become `output`. The caller holds the output's lock.
 

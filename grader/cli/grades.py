@@ -10,7 +10,7 @@ import grader
 from grader.cli import options
 from grader.cli.console import count, say
 from grader.errors import GraderError
-from grader.text import parse_number
+from grader.text import parse_number, quote_name
 
 _MOST_LISTED = 30
 
@@ -58,8 +58,9 @@ def grades(
         if found.decisions
         else "There are no grades yet."
     )
-    for key, (waiting, example) in found.waiting.items():
-        say(f"Question {key} has {count(waiting, 'grade')} from before it changed. To keep them:")
+    for key, (waiting, text, example) in found.waiting.items():
+        say(f"Question {key} has {count(waiting, 'grade')} from when it read {quote_name(text)}")
+        say("or had another scale. If it is still the same question, carry them over:")
         say(f"  grader grades --carry-over {quote(key)}" + (f" --map {example}" if example else ""))
     if found.conflicts:
         say(f"People disagree on {count(len(found.conflicts), 'answer')}. Their rows go to review:")

@@ -89,13 +89,14 @@ def align(
                 yield rest, True, everyone
 
     def shows_answer(at: Ints, theirs: Ints) -> Flags:
-        """Whether a cell became a date or an error, or has a note beside the answer."""
+        """Whether a cell became a date or an error, lost its symbols, or has a note beside the answer."""
         cells, answers = (
             as_text(view["response"].take(at)),
             as_text(rows["response"].take(theirs)).to_pylist(),
         )
         noted = [
-            bool(answer) and answer in cell for answer, cell in zip(answers, cells.to_pylist(), strict=True)
+            bool(answer) and (answer in cell or answer.encode("cp1252", "replace").decode("cp1252") == cell)
+            for answer, cell in zip(answers, cells.to_pylist(), strict=True)
         ]
         return np.array(noted, bool) | flags(pc.match_substring_regex(cells, _MANGLED))
 

@@ -18,8 +18,10 @@ from grader.questions.bank import Question, QuestionBank
 from grader.responses.labelled import SAMPLED
 
 _ROWS_AT_ONCE = 50_000
-_FEWEST_LOST_BY_A_FRESH_COPY = 3
-"""A file that has none left of this many grades is a fresh copy or another person's."""
+MOST_CLEARED_AT_ONCE = 2
+"""A file that was not written again since its grades were taken in cannot show that it ever had them. If it
+lacks more of them than this, or has
+new grades and none of them, it is an older copy or another person's."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Circumstances:
     older: bool
     """Whether the file is an older copy, by its content or its date."""
     overrules_input: bool = False
-    """Whether a `human` row that differs from the input's grade is known to hold a person's correction."""
+    """Whether a `human` row that differs from the input's or a sample's grade is known to be a correction."""
 
 
 class Edit(NamedTuple):
@@ -48,8 +50,8 @@ class Edits(NamedTuple):
     edits: list[Edit]
     unplaced: list[int]
     """The numbers of the rows with an entry that could belong to several answers, or to none."""
-    fresh_copy: bool
-    """Whether the file has lost every one of the grades that were taken from it. They were not withdrawn."""
+    older: bool
+    """Whether the file was read as an older copy, which undoes nothing."""
 
 
 class _Row(NamedTuple):
@@ -71,26 +73,26 @@ def find_edits(view: View, store: GradeStore, facts: Circumstances) -> Edits:
     if not len(view.table):
         return Edits([], [], False)
     entries = read_entries(view, facts.then, facts.now, from_this_store=facts.revision is not None)
-    finder = _Finder(view, entries, store, facts)
-    # A row that looks untouched may still take back a comment, or a grade from an earlier save of this file.
-    may_take_back = bool(finder.own or store.query("SELECT 1 FROM decisions WHERE comment != '' LIMIT 1"))
-    looks_edited = entries.changed | (~np.isnan(entries.grades) & ~same(entries.grades, entries.written))
-    wanted = np.flatnonzero(entries.placed & (looks_edited | may_take_back))
-    parts = (wanted[start : start + _ROWS_AT_ONCE] for start in range(0, len(wanted), _ROWS_AT_ONCE))
-    edits = [edit for part in parts for edit in finder.edits(part)]
-
-    withdrawals = [e for e in edits if e.decision.score is None and finder.own.keys() & e.decision.replaces]
-    if fresh_copy := len(set(finder.own.values())) == len(withdrawals) >= _FEWEST_LOST_BY_A_FRESH_COPY:
-        edits = [edit for edit in edits if edit.decision.score is not None or edit.decision.saw is None]
-    return Edits(edits, view.cells.row_numbers[~entries.placed & entries.changed].tolist(), fresh_copy)
+    finder = _Finder(view, entries, store, facts, older=facts.older or entries.another_version)
+    edits = finder.all_edits()
+    lost = [e for e in edits if e.decision.score is None and finder.own.keys() & e.decision.replaces]
+    touched = {finder.own[number] for e in edits for number in finder.own.keys() & e.decision.replaces}
+    adds_grades = any(e.decision.score is not None and not e.decision.replaces for e in edits)
+    shares_none = adds_grades and len(touched) > 1 and touched == set(finder.own.values())
+    if len(lost) > MOST_CLEARED_AT_ONCE or (lost and shares_none):
+        finder = _Finder(view, entries, store, facts, older=True)
+        edits = finder.all_edits()
+    return Edits(edits, view.cells.row_numbers[~entries.placed & entries.changed].tolist(), finder.older)
 
 
 class _Finder:
     """Sets a view's rows against their histories."""
 
-    def __init__(self, view: View, entries: Entries, store: GradeStore, facts: Circumstances) -> None:
+    def __init__(
+        self, view: View, entries: Entries, store: GradeStore, facts: Circumstances, *, older: bool
+    ) -> None:
         self.view, self.entries, self.store, self.facts = view, entries, store, facts
-        self.older = facts.older or entries.another_version
+        self.older = older
         self.revision = store.revision
         self.as_written = self.revision if facts.revision is None else facts.revision
         self.stored = {number: one.question for number, one in store.stored_questions().items()}
@@ -105,7 +107,16 @@ class _Finder:
         )
         """The grades and withdrawals that came from this file since it was last written, with their rows."""
 
-    def edits(self, indices: Ints) -> Iterator[Edit]:
+    def all_edits(self) -> list[Edit]:
+        entries = self.entries
+        # A row that looks untouched may still take back a comment, or a grade from an earlier save.
+        may_take_back = self.own or self.store.query("SELECT 1 FROM decisions WHERE comment != '' LIMIT 1")
+        edited = entries.changed | (~np.isnan(entries.grades) & ~same(entries.grades, entries.written))
+        wanted = np.flatnonzero(entries.placed & (edited | bool(may_take_back)))
+        parts = (wanted[start : start + _ROWS_AT_ONCE] for start in range(0, len(wanted), _ROWS_AT_ONCE))
+        return [edit for part in parts for edit in self._edits(part)]
+
+    def _edits(self, indices: Ints) -> Iterator[Edit]:
         entries, table = self.entries, self.view.rows.take(indices)
         blanks, ids = blank_decisions(table, self.facts.then), trimmed(table, "question_id").to_pylist()
         histories = self.store.histories((blank.row_key for blank in blanks), self.revision)
@@ -150,6 +161,8 @@ class _Finder:
             replaces = [entry.id for entry in standing if entry.id <= self.as_written or entry in own]
         elif own and own[-1].saw is None and not self.older:
             replaces = [entry.id for entry in standing if entry in own]
+        elif row.grade == row.shown and self.facts.overrules_input:
+            replaces = [entry.id for entry in standing if entry.sampled]
         else:
             replaces = [entry.id for entry in standing if entry.score == saw]
         if row.grade is None:
@@ -210,6 +223,8 @@ class _Finder:
         cell, last, *earlier = comparable(
             [feedback, shown or "", *(entry.comment or "" for entry in row.past)]
         )
-        if self.older or self.facts.revision is None:  # It may never have shown the latest comment.
+        said = [entry for entry in row.history if entry.comment is not None]
+        saw_latest = self.facts.revision is not None or (said and self._is_from_here(said[-1]))
+        if self.older or not saw_latest:
             return feedback if commented and cell not in ("", last, *earlier) else None
         return None if shown is not None and cell == last else feedback

@@ -65,8 +65,12 @@ def read_entries(view: View, then: QuestionBank, now: QuestionBank, *, from_this
         )
     claimed = _snap(view.numbers("score"), ids, then)
     claimed = np.select([~np.isnan(claimed), ~np.isnan(written)], [claimed, written], grades)
-    shown = np.select([view.statuses == _HUMAN, view.statuses < 0], [claimed, written], np.nan)
-    another_version = listed is not None and _is_another_version(view, listed, shown, written)
+    shown = np.select(
+        [view.statuses == _HUMAN, (view.statuses < 0) & from_this_store], [claimed, written], np.nan
+    )
+    another_version = (
+        from_this_store and listed is not None and _is_another_version(view, listed, shown, written)
+    )
     if listed is not None:
         inputs_own = (listed["basis"] == Basis.INPUT) & same(grades, written)
         grades, shown = np.where(inputs_own, np.nan, [grades, shown])
@@ -75,10 +79,11 @@ def read_entries(view: View, then: QuestionBank, now: QuestionBank, *, from_this
 
     feedback, usual = trimmed(view.table, "feedback"), _usual_feedback(view, ids, then, now)
     in_conflict = flags(pc.equal(pc.utf8_lower(trimmed(view.table, "reason")), Reason.CONFLICT.value))
-    if listed is not None and not view.has("reason"):
+    if from_this_store and listed is not None and not view.has("reason"):
         in_conflict = listed["basis"] == Basis.CONFLICT
+    is_earlier = bool(view.provenance and view.provenance.questions and view.provenance.bank != then)
     # A row that the input no longer has is stored as it stands, unless it is known to have been retyped.
-    intact = view.names_its_rows if listed is None else listed["status"] >= 0
+    intact = listed["status"] >= 0 if listed is not None and not is_earlier else view.names_its_rows
     return Entries(
         grades=grades,
         shown=shown,
@@ -109,7 +114,8 @@ def questions_shown(view: View, then: QuestionBank) -> QuestionBank:
     )
     for index, rows in rows_by_value(ids.indices.to_numpy()):
         old = earlier.get(ids.dictionary[index].as_py())
-        if old and differs[rows].any() and (np.isin(scores[rows], old.scores) | np.isnan(scores[rows])).all():
+        from_before = differs[rows].any() or (listed["status"][rows] < 0).mean() > 0.5
+        if old and from_before and (np.isin(scores[rows], old.scores) | np.isnan(scores[rows])).all():
             bank[old.id] = old
     return bank
 
@@ -150,7 +156,7 @@ def _usual_feedback(view: View, ids: pa.Array, *banks: QuestionBank) -> list[fro
     if not view.has("feedback"):
         return [frozenset([""])] * len(ids)
     pairs = pc.binary_join_element_wise(ids, trimmed(view.table, "reference_id"), "\0").dictionary_encode()
-    usual = []
+    usual, earlier = [], view.provenance.earlier_feedback if view.provenance else []
     for key, _, matched in (pair.rpartition("\0") for pair in pairs.dictionary.to_pylist()):
         references = [reference for bank in banks if key in bank for reference in bank[key].references]
         if view.has("reference_id"):
@@ -158,5 +164,5 @@ def _usual_feedback(view: View, ids: pa.Array, *banks: QuestionBank) -> list[fro
             texts = [r.feedback for r, own in zip(references, names, strict=True) if own == name] or [""]
         else:
             texts = ["", *(reference.feedback for reference in references)]
-        usual.append(frozenset(comparable(texts)))
+        usual.append(frozenset(comparable([*texts, *(earlier if matched or len(texts) > 1 else [])])))
     return [usual[index] for index in pairs.indices.to_pylist()]

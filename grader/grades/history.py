@@ -1,7 +1,7 @@
 """The store as tables, and carrying grades over to a question that has changed."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -124,10 +124,15 @@ class Waiting(NamedTuple):
         return [one.score for one in self.decisions if one.score is not None]
 
 
-def waiting_grades(store: GradeStore, questions: QuestionBank) -> dict[str, Waiting]:
-    """By question. Of several earlier forms, the one with the most similar text counts, then the latest."""
+def waiting_grades(
+    store: GradeStore, questions: QuestionBank, in_use: Collection[str] = (), *, again: bool = False
+) -> dict[str, Waiting]:
+    """By question. Of several earlier forms, the one with the most similar text counts, then the latest.
+
+    A form whose content key is `in_use` belongs to another quiz. `again` ignores an earlier carrying over.
+    """
     today, stored = store.find_questions(questions), store.stored_questions()
-    outdated = {number: one.question for number, one in stored.items() if number not in today}
+    outdated = {n: q for n, (q, _) in stored.items() if n not in today and q.content_key not in in_use}
     found = {}
     for key, question in questions.items():
         forms: dict[str, list[int]] = {}
@@ -138,7 +143,7 @@ def waiting_grades(store: GradeStore, questions: QuestionBank) -> dict[str, Wait
         ranked = [
             (ratio(question.question, outdated[numbers[0]].question), rows[-1][0], numbers[0], rows)
             for numbers in forms.values()
-            if (rows := _waiting(store, numbers, current))
+            if (rows := _waiting(store, numbers, current, again))
         ]
         if ranked:
             *_, number, rows = max(ranked)
@@ -147,7 +152,7 @@ def waiting_grades(store: GradeStore, questions: QuestionBank) -> dict[str, Wait
     return found
 
 
-def _waiting(store: GradeStore, earlier: list[int], current: list[int]) -> list[Any]:
+def _waiting(store: GradeStore, earlier: list[int], current: list[int], again: bool) -> list[Any]:
     """The standing grades and comments under `earlier` that nothing under `current` has come after.
 
     Each is its id and the fields of a Decision, which would replace the row's grades under `current`.
@@ -160,10 +165,11 @@ def _waiting(store: GradeStore, earlier: list[int], current: list[int]) -> list[
         FROM (SELECT *, {stands()} AS stands FROM decisions) AS old
         WHERE question IN (SELECT value FROM json_each(?1)) AND (stands OR comment IS NOT NULL)
         AND NOT EXISTS (SELECT 1 FROM decisions WHERE {under_current} AND CASE
+            WHEN ?3 AND origin LIKE '{CARRIED}%' THEN 0
             WHEN id < old.id THEN old.origin LIKE '{CARRIED}%'
             WHEN old.stands THEN score IS NOT NULL OR saw IS NOT NULL ELSE comment IS NOT NULL END)
         ORDER BY id""",
-        *(json.dumps(earlier), json.dumps(current)),
+        *(json.dumps(earlier), json.dumps(current), again),
     )
 
 
@@ -174,17 +180,22 @@ def carry_over(
     mapping: Mapping[float, float] | None,
     *,
     who: str,
+    in_use: Collection[str] = (),
 ) -> int:
     """Give a changed question the grades of its earlier form, and return how many.
 
-    `mapping` turns old scores into new ones. It is needed where the scale has changed.
+    `mapping` turns old scores into new ones. It is needed where the scale has changed, and can be
+    corrected by carrying over again.
     """
     name = quote_name(question_id)
     if question_id not in questions:
         raise GraderError(f"There is no question {name}. Use its id in the question file.")
     question = questions[question_id]
     with store.transaction() if store.revision else nullcontext():
-        if not (waiting := waiting_grades(store, questions).get(question_id)):
+        waiting = waiting_grades(store, questions, in_use).get(question_id)
+        if mapping and not waiting:
+            waiting = waiting_grades(store, questions, in_use, again=True).get(question_id)
+        if not waiting:
             raise GraderError(f"No grades wait for question {name}. 'grader grades' lists those that do.")
         earlier, used = waiting.earlier, set(waiting.grades)
         if mapping is None:

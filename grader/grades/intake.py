@@ -20,6 +20,8 @@ from grader.questions.bank import QuestionBank
 from grader.records import (
     RECORD_SUFFIX,
     UNMATCHED_SUFFIX,
+    Kind,
+    kind_of,
     read_record,
     record_path,
     relative_path,
@@ -42,7 +44,7 @@ class Intake:
     unplaced: list[int] = field(default_factory=list)
     """The numbers of the rows whose entry was not taken in."""
     ignored: bool = False
-    """Whether it is an older copy, in which some earlier entries are missing or different."""
+    """Whether it was read as an older copy, which undoes nothing."""
     error: str = ""
     leftovers: bool = False
 
@@ -54,10 +56,13 @@ class Intake:
         if self.unplaced:
             yield (
                 f"{self.path}, row {some([str(row) for row in self.unplaced])}: not taken in, because "
-                "the row no longer says whose answer it is. Grade it in a file that has its ids as written."
+                "the row no longer says whose answer it is. Score again, and grade it there."
             )
         if self.ignored:
-            yield f"{self.path} is an older copy, so it undid nothing."
+            yield (
+                f"{self.path} is an older copy, so it undid nothing. To change or withdraw a grade, score "
+                "again and then open the scored file."
+            )
         if self.error:
             yield f"Edits were not taken in: {self.error}"
 
@@ -139,7 +144,8 @@ def take_in(
         origin=origin,
         revision=provenance.revision if provenance and provenance.shows(store) else None,
         older=older,
-        overrules_input=not provenance
+        overrules_input=bool(record)
+        and not provenance
         and bool(record.get("corrections") or (view.roster and view.roster.unchanged)),
     )
     revision, found = store.revision, _find(view, store, facts)
@@ -160,7 +166,7 @@ def take_in(
         withdrawn=sum(one.score is None and bool(one.replaces) for one in decisions),
         comments=sum(one.comment is not None for one in decisions),
         unplaced=found.unplaced,
-        ignored=older or found.fresh_copy,
+        ignored=found.older,
     )
 
 
@@ -188,12 +194,12 @@ def take_in_output(output: Path, store: GradeStore, questions: QuestionBank, sou
         if not output.exists() or not output.stat().st_size:
             return Intake(output)
     record = read_record(output)
+    if record and kind_of(output) != Kind.SCORED:
+        raise GraderError(f"{output} {_NOT_SCORED}. Choose another output.")
     unmatched = output.with_name(output.name + UNMATCHED_SUFFIX)
     if is_as_written(output, store, record) and ("view" in record or not unmatched.exists()):
         return Intake(output)
     try:
-        if record and "summary" not in record:
-            raise GraderError(f"{output} {_NOT_SCORED}.")
         view, then = open_view(output, record, questions, source)
         if not record and not (view.has("human_score") and (view.statuses >= 0).any()):
             raise GraderError(f"{output} {_NOT_SCORED}.")

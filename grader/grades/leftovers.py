@@ -1,5 +1,6 @@
 """Notices work in a scored file that the store does not take in, and keeps a copy of the file."""
 
+import math
 import shutil
 from pathlib import Path
 
@@ -12,12 +13,13 @@ from grader.grades.alignment import loosely
 from grader.grades.provenance import STATUSES
 from grader.grades.rows import trimmed
 from grader.grades.views import ADDED_COLUMNS, View
-from grader.outcomes import Reason, Status
+from grader.outcomes import Basis, Reason, Status
 from grader.questions.bank import QuestionBank
 from grader.records import COPY_MARK
 from grader.responses.columns import QUESTION_TEXT
 from grader.tables.sheet import as_text, flags, is_filled
 from grader.tables.workbook import ANSWERS_SHEET, outline
+from grader.text import parse_number
 
 
 def sheet_digests(path: Path) -> dict[str, str]:
@@ -35,9 +37,17 @@ def has_leftovers(view: View, questions: QuestionBank) -> bool:
     for name in view.table.column_names:
         if name not in ADDED_COLUMNS:
             cells, original = (loosely(as_text(table[name])) for table in (view.table, view.rows))
-            if (is_filled(cells) & flags(pc.not_equal(cells, original))).any():
+            differ = is_filled(cells) & flags(pc.not_equal(cells, original))
+            pairs = zip(cells.filter(differ).to_pylist(), original.filter(differ).to_pylist(), strict=True)
+            if not all(_is_rounded(*pair) for pair in pairs):
                 return True
     return _has_typed_results(view, questions)
+
+
+def _is_rounded(cell: str, original: str) -> bool:
+    """A spreadsheet keeps 15 digits."""
+    first, second = parse_number(cell), parse_number(original)
+    return first is not None and second is not None and math.isclose(first, second, rel_tol=1e-14)
 
 
 def _has_more_than_cells(view: View) -> bool:
@@ -51,9 +61,12 @@ def _has_typed_results(view: View, questions: QuestionBank) -> bool:
     assert view.written is not None
     scores, statuses, written = view.numbers("score"), view.statuses, view.written
     graded = ~np.isnan(view.grades)
+    # In a window that stayed open during a run, rows that people have settled since are as they were.
+    from_before = (written["basis"] >= Basis.STORE) & (statuses >= 0) & (statuses != written["status"])
     expected = {
-        "score": np.isclose(scores, written["score"], 1e-6, 1e-5) | (scores == view.grades),
+        "score": np.isclose(scores, written["score"], 1e-6, 1e-5) | (scores == view.grades) | from_before,
         "status": (statuses == written["status"])
+        | from_before
         | (graded & (statuses == STATUSES.index(Status.HUMAN).as_py())),
         "reason": flags(pc.is_in(trimmed(view.table, "reason"), pa.array(list(Reason), pa.string()))),
         "confidence": ~np.isnan(view.numbers("confidence")),

@@ -1,6 +1,7 @@
 """Views that release 0.1.0 wrote, whose records have no `view` entry and name their questions by a hash."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,14 +11,14 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from grader.arrays import rows_by_value
+from grader.arrays import Ints, rows_by_value
 from grader.errors import GraderError
 from grader.grades.edits import Edit
 from grader.grades.provenance import Link, Provenance
 from grader.grades.recording import blank_decisions
 from grader.grades.rows import trimmed
 from grader.grades.views import View
-from grader.questions.bank import Question, QuestionBank, bank_fingerprint
+from grader.questions.bank import Question, QuestionBank, Reference, bank_fingerprint
 from grader.questions.question_file import read_questions
 from grader.responses.columns import ReadOptions
 from grader.tables.sheet import as_text
@@ -76,10 +77,20 @@ def likely_bank(view: View, now: QuestionBank, fingerprints: Sequence[str] | Non
                 unchanged = fits and (view.matches[rows] >= 0).mean() > 0.5
             else:
                 unchanged = question.fingerprint in fingerprints
+            bank[question.id] = question = replace(question, references=_as_shown(view, rows))
             if not unchanged:
                 text = f"{question.question} (as it stood before the upgrade)"
                 bank[question.id] = replace(question, question=text, scores=tuple(sorted(given)))
     return bank
+
+
+def _as_shown(view: View, rows: Ints) -> tuple[Reference, ...]:
+    """The references that these rows matched, each with the feedback that most of them show."""
+    cells = (trimmed(view.table, name).take(rows).to_pylist() for name in ("reference_id", "feedback"))
+    rarest_first = reversed(Counter(zip(*cells, strict=True)).most_common())
+    return tuple(
+        Reference(key, 0, "", text) for key, text in dict(pair for pair, _ in rarest_first).items() if key
+    )
 
 
 def unmatched_edits(view: View, then: QuestionBank) -> list[Edit]:

@@ -3,6 +3,7 @@
 import zlib
 from base64 import b64decode, b64encode
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from grader.arrays import Ints
+from grader.errors import GraderError
 from grader.grades.rows import row_keys, with_question
 from grader.grades.store import GradeStore
 from grader.outcomes import Status
 from grader.questions.bank import Question, QuestionBank, Reference
-from grader.records import read_record, recorded_path, relative_path
+from grader.questions.question_file import read_questions
+from grader.records import read_record, recorded_path, records_in, relative_path
 from grader.responses.columns import ReadOptions
 from grader.tables.sheet import as_text
 
@@ -25,7 +28,7 @@ WRITTEN_ROW = np.dtype([("key", "<i8"), ("score", "<f4"), ("status", "i1"), ("ba
 STATUSES = pa.array(list(Status), pa.string())
 MOST_WRITTEN_ROWS = 250_000
 """Nobody edits more rows by hand. A longer view's record lists none, and any edit leaves a copy of it."""
-_EARLIER_VERSIONS = 20
+_EARLIER_VERSIONS, _EARLIER_WORDINGS = 20, 500
 
 
 class Link(msgspec.Struct):
@@ -72,6 +75,8 @@ class Provenance(msgspec.Struct, kw_only=True):
     questions: list[AskedQuestion]
     earlier_questions: list[AskedQuestion] = []
     """The last form of each question whose text or scale has changed, by which an older copy is read."""
+    earlier_feedback: list[str] = []
+    """What the references' feedback once said, which in an older copy is no comment of a person's."""
     question_file: Link | None = None
     model: Link | None = None
     """None for the starter."""
@@ -118,9 +123,20 @@ class Provenance(msgspec.Struct, kw_only=True):
             for old in ((*before.earlier_questions, *before.questions) if before else ())
             if old.id in today and old.as_question().content_key != today[old.id].content_key
         }
-        return msgspec.to_builtins(
-            msgspec.structs.replace(self, earlier_sha256=kept, earlier_questions=list(changed.values()))
-        )
+        wordings = [*before.earlier_feedback, *_feedback(before.questions)] if before else []
+        dropped = set(wordings) - set(_feedback(self.questions))
+        past = {
+            "earlier_sha256": kept,
+            "earlier_questions": list(changed.values()),
+            "earlier_feedback": [text for text in dict.fromkeys(wordings) if text in dropped][
+                -_EARLIER_WORDINGS:
+            ],
+        }
+        return msgspec.to_builtins(msgspec.structs.replace(self, **past))
+
+
+def _feedback(questions: list[AskedQuestion]) -> list[str]:
+    return [text for question in questions for text in question.feedback.values()]
 
 
 def parse_provenance(record: dict[str, Any]) -> Provenance | None:
@@ -128,6 +144,22 @@ def parse_provenance(record: dict[str, Any]) -> Provenance | None:
         return msgspec.convert(record.get("view"), Provenance)
     except msgspec.ValidationError:
         return None
+
+
+def question_files(folder: Path) -> list[Path]:
+    """Those that the folder's views were made from, the latest first."""
+    provenances = ((path, parse_provenance(record)) for path, record in records_in(folder).items())
+    files = [p.question_file.follow(path) for path, p in provenances if p and p.question_file]
+    return [file for file in dict.fromkeys(files) if file.is_file()]
+
+
+def questions_in_use(folder: Path) -> set[str]:
+    """The content keys in those files today. A question that is still asked has not changed."""
+    keys: set[str] = set()
+    for file in question_files(folder):
+        with suppress(GraderError):
+            keys.update(question.content_key for question in read_questions(file).values())
+    return keys
 
 
 def asked_questions(questions: Iterable[Question]) -> list[AskedQuestion]:

@@ -32,7 +32,7 @@ def record_sample(
     )
     write_record(sample, draft, sample=True, view=provenance.as_fact(sample))
     path = _list_path(source)
-    if sample.parent.resolve() != source.parent.resolve() and os.access(source.parent, os.W_OK):
+    if os.access(source.parent, os.W_OK):
         fingerprints = [question.fingerprint for question in questions.values()]
         write_text(path, json.dumps(_read_list(path) | {relative_path(sample, path): fingerprints}))
 

@@ -4,12 +4,14 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from grader.arrays import Floats, Ints
+from grader.grades.provenance import questions_in_use
 from grader.grades.rows import are_anonymous, row_keys, text_keys, with_question
 from grader.grades.store import Entry, GradeStore, stands
 from grader.questions.bank import Question, QuestionBank
@@ -196,10 +198,15 @@ class Standing:
             other = self._outdated.get(entry.question)
             if other and entry.stands and entry.id > decided and revises(question, other):
                 # Next week's question under the same id has no bearing on a grade that this one has.
-                regraded = other.question == question.question and not entry.origin.startswith(CARRIED)
-                if regraded or not decided:
+                same_text = other.question == question.question
+                regraded = same_text and not entry.origin.startswith(CARRIED)
+                if regraded or (not decided and (same_text or other.content_key not in self._other_quizzes)):
                     return True
         return False
+
+    @cached_property
+    def _other_quizzes(self) -> set[str]:
+        return questions_in_use(self._store.path.parent) if self._store else set()
 
     def _add_stored_texts(
         self, table: pa.Table, texts: Ints, verdicts: Verdicts, lowest: Floats, highest: Floats

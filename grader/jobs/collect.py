@@ -1,29 +1,27 @@
 """`grader grades`: take in graded copies, carry grades over, list conflicts, and write the history."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from grader.errors import GraderError
 from grader.files import replacing
 from grader.grades import history
-from grader.grades.entries import questions_shown
 from grader.grades.intake import (
     Intake,
     open_view,
-    provenance_of,
-    recorded_views,
     store_path,
     take_in,
     take_in_folder,
 )
+from grader.grades.origins import find_origin
+from grader.grades.provenance import question_files, questions_in_use
 from grader.grades.recording import user_name
 from grader.grades.store import STORE_NAME, GradeStore
-from grader.grades.views import Source, View, read_cells, read_roster
+from grader.grades.views import View, read_cells
 from grader.questions.bank import QuestionBank
 from grader.questions.question_file import questions_beside, read_questions
-from grader.records import Kind, check_replaceable, read_record, write_record
+from grader.records import Kind, check_replaceable, read_record, records_in, write_record
 from grader.tables.formats import check_readable, check_writable, write_tables
 
 
@@ -36,8 +34,8 @@ class Collected:
     notes: list[str]
     carried_over: dict[str, int]
     conflicts: list[str]
-    waiting: dict[str, tuple[int, str]]
-    """For each changed question: how many grades wait, and a `--map` for them if its scale has changed."""
+    waiting: dict[str, tuple[int, str, str]]
+    """For each changed question: how many grades wait, its earlier text, and a `--map` for another scale."""
 
 
 def collect_grades(
@@ -66,16 +64,18 @@ def collect_grades(
     if output:
         check_writable(Path(output))
         check_replaceable(Path(output), Kind.HISTORY, [*paths, location])
-    now = _questions_now(questions, location.parent)
+    file = questions or next(iter(question_files(location.parent)), questions_beside(location.parent))
+    now = read_questions(Path(file)) if file else None
+    in_use = set() if questions else questions_in_use(location.parent)
     with GradeStore(location) as store:
-        intakes = [_take_in_copy(path, store, now, who or "") for path in paths]
+        intakes = [_take_in_copy(path, store, now, who or "", named=bool(questions)) for path in paths]
         intakes += take_in_folder(store, location.parent, now)
         if carry_over and not now:
             raise GraderError(
                 f"There is no questions.yaml in {location.parent}. Name the new one with --questions."
             )
         carried = {
-            key: history.carry_over(store, now or {}, key, mapping, who=who or user_name())
+            key: history.carry_over(store, now or {}, key, mapping, who=who or user_name(), in_use=in_use)
             for key in carry_over
         }
         if output:
@@ -83,11 +83,12 @@ def collect_grades(
                 write_tables(history.history(store), draft)
                 write_record(Path(output), draft, history=True)
         waiting = {}
-        for key, found in history.waiting_grades(store, now or {}).items():
+        for key, found in history.waiting_grades(store, now or {}, in_use).items():
             if now and found.grades:
                 same_scale = found.earlier.scores == now[key].scores
                 waiting[key] = (
                     len(found.grades),
+                    found.earlier.question,
                     "" if same_scale else history.example_mapping(found.earlier, now[key]),
                 )
         notes = [note for intake in intakes for note in intake.notes()]
@@ -96,14 +97,14 @@ def collect_grades(
 
 
 def _find_store(paths: Sequence[Path]) -> Path:
-    """That of the first folder with a store or scored files: the working folder, then those of the files."""
+    """That of the working folder, else of a file's folder, else of the one subfolder that has any."""
     folders = [Path(), *(path.parent for path in paths)]
-    for folder in folders:
-        if (folder / STORE_NAME).exists():
-            return folder / STORE_NAME
-        if scored := [path for path in recorded_views(folder) if "summary" in read_record(path)]:
-            return store_path(scored[0])
-    if paths and (beside := questions_beside(*folders)):
+    if store := next(filter(None, map(_store_of, folders)), None):
+        return store
+    below = {_store_of(path) for path in Path().glob("[!.]*") if path.is_dir()} - {None}
+    if len(below) == 1 and (store := below.pop()):
+        return store
+    if paths and not below and (beside := questions_beside(*folders)):
         return beside.parent / STORE_NAME
     raise GraderError(
         f"There is no {STORE_NAME} and no scored file here. Run this in the folder of the scored file, or "
@@ -111,49 +112,29 @@ def _find_store(paths: Sequence[Path]) -> Path:
     )
 
 
-def _questions_now(given: Path | str | None, folder: Path) -> QuestionBank | None:
-    """Those given, else those that the folder's latest view was made from, else those in the folder."""
-    if given:
-        return read_questions(Path(given))
-    for path in _latest_views(folder):
-        provenance = provenance_of(read_record(path))
-        if (
-            provenance
-            and provenance.question_file
-            and (file := provenance.question_file.follow(path)).is_file()
-        ):
-            return read_questions(file)
-    return read_questions(beside) if (beside := questions_beside(folder)) else None
-
-
-def _latest_views(folder: Path) -> list[Path]:
-    return sorted(
-        recorded_views(folder), key=lambda path: read_record(path).get("finished", ""), reverse=True
+def _store_of(folder: Path) -> Path | None:
+    if (folder / STORE_NAME).exists():
+        return folder / STORE_NAME
+    return next(
+        (store_path(path) for path, record in records_in(folder).items() if "summary" in record), None
     )
 
 
-def _take_in_copy(path: Path, store: GradeStore, now: QuestionBank | None, who: str) -> Intake:
-    """A copy with no record is set beside the input, of those in the store's folder, that it is most like."""
-    record = read_record(path)
+def _take_in_copy(
+    path: Path, store: GradeStore, now: QuestionBank | None, who: str, *, named: bool
+) -> Intake:
+    """`named` says that the user gave the questions `now` for this file."""
+    record, folder = read_record(path), store.path.parent
     own = "sample" in record or (bool(record) and store_path(path).resolve() == store.path.resolve())
-    view, then = open_view(path, record, now) if record else (None, now)
-    if not (view and view.roster):
-        cells, most = read_cells(path), 0
-        view = view or View(cells, None, None)
-        for other in _latest_views(store.path.parent):
-            if provenance := provenance_of(read_record(other)):
-                bank = provenance.bank or now or {}
-                source = Source(provenance.source.follow(other), provenance.options)
-                with suppress(GraderError):
-                    candidate = View(cells, None, read_roster([source], None, [bank]))
-                    if (found := int((candidate.matches != -1).sum())) > most:
-                        view, most = candidate, found
-                        then = then if record else questions_shown(View(cells, provenance, view.roster), bank)
-    if not (then and view.has("human_score")):
-        remedy = (
-            "Name its questions with --questions"
-            if view.has("human_score")
-            else "It has no human_score column"
+    view, then = open_view(path, record, now) if record else (View(read_cells(path), None, None), now)
+    if not view.has("human_score"):
+        raise GraderError(f"{path} has no human_score column, so no grade can be taken from it.")
+    if not view.roster and (origin := find_origin(view.cells, folder, then if record or named else None)):
+        view, then = origin.view, then if record else origin.questions
+        now = now if named else None
+    elif not (then and (record or named or not records_in(folder))):
+        raise GraderError(
+            f"No row of {path} is in a file that was scored in {folder.resolve()}. Score its export there "
+            "first, or name its questions with --questions."
         )
-        raise GraderError(f"No grade can be taken from {path}. {remedy}.")
-    return take_in(view, then, store, now, record=record if own else {}, who=who)
+    return take_in(view, then or {}, store, now, record=record if own else {}, who=who)

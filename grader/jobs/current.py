@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from grader.arrays import Flags, Ints
 from grader.errors import GraderError
 from grader.files import file_hash
+from grader.grades.alignment import UNMATCHED
 from grader.grades.intake import (
     open_view,
     provenance_of,
@@ -18,6 +19,8 @@ from grader.grades.intake import (
     take_in_folder,
     take_in_samples,
 )
+from grader.grades.migration import recorded_bank
+from grader.grades.origins import Origin, find_origin
 from grader.grades.provenance import STATUSES, Provenance
 from grader.grades.rows import trimmed
 from grader.grades.standing import Standing
@@ -35,6 +38,7 @@ from grader.scoring.pipeline import scored_table
 from grader.scoring.status import Answers, finish
 from grader.tables.formats import check_readable
 from grader.tables.sheet import as_text, flags
+from grader.text import some
 
 _AUTO, _HUMAN, _REVIEW, _NOT_ASKED = (
     STATUSES.index(status).as_py() for status in (Status.AUTO, Status.HUMAN, Status.REVIEW, Status.NOT_ASKED)
@@ -62,32 +66,35 @@ def read_current(
     grades: Path | str | None = None,
 ) -> Current:
     """This changes no file. A row that was deleted, or whose score was typed over, needs review."""
-    path, record = Path(scored), read_record(Path(scored))
+    path = recorded = Path(scored)
     check_readable(path)
+    record = own_record = read_record(path)
+    origin = None if record else _origin(path)
+    if origin:
+        recorded, record = origin.path, origin.record
     provenance = provenance_of(record)
-    made_with = provenance.model.follow(path) if provenance and provenance.model else None
+    made_with = provenance.model.follow(recorded) if provenance and provenance.model else None
     model = Path(model) if model else made_with if made_with and made_with.is_dir() else None
-    now = _questions_now(path, provenance, questions, model)
+    now = _questions_now(recorded, provenance, questions, model)
     unedited = record.get("output_sha256") == file_hash(path)
-    view, then = (unedited and _as_written(path, provenance)) or open_view(path, record, now)
-    if "sample" in record or not (view.has("score") and ("summary" in record or (view.statuses >= 0).any())):
+    if origin:
+        view, then = origin.view, origin.questions
+    else:
+        view, then = (unedited and _as_written(path, provenance)) or open_view(path, record, now)
+    if "sample" in record or not (view.has("score") and (own_record or (view.statuses >= 0).any())):
         raise GraderError(f"{path} is not a scored file. Give the file that 'grader score' wrote.")
-    if provenance and not provenance.questions and then != now:
-        then = {
-            **then,
-            **now,
-        }  # An old record does not say what they were, and its file holds its own grades.
+    if provenance and not provenance.questions and not origin and not recorded_bank(path, record, now):
+        then = now  # An old record does not say what they were, and its file holds its own grades.
     if view.roster and not view.roster.unchanged:
         view = View(view.cells, provenance, None)
     bank = _as_scored(then, now)
 
-    with GradeStore(store_path(path, grades), scratch=True) as store:
+    with GradeStore(store_path(recorded, grades), scratch=True) as store:
         intakes = take_in_folder(store, path.parent, now, skip=path)
         if provenance:
-            intakes += take_in_samples(
-                store, Source(provenance.source.follow(path), provenance.options), now, []
-            )
-        intakes.append(take_in(view, then, store, record=record))
+            source = Source(provenance.source.follow(recorded), provenance.options)
+            intakes += take_in_samples(store, source, now, [])
+        intakes.append(take_in(view, then, store, record=own_record))
         answers, places = _answers(view)
         identity = record.get("made_by", {}).get("model_identity", "")
         standing = Standing(store, bank, identity, provenance.least_agreement if provenance else 0)
@@ -112,7 +119,26 @@ def read_current(
     notes = [
         note for intake in intakes for note in replace(intake, grades=0, comments=0, withdrawn=0).notes()
     ]
+    if provenance and source.path.is_file() and file_hash(source.path) != provenance.source_sha256:
+        notes.append(
+            f"{source.path} has changed since {path} was scored. Score again to include the changes."
+        )
+    if changed := [key for key, question in bank.items() if key in now and question is not now[key]]:
+        notes.append(
+            f"Counted as it was when {path} was scored, until you score again: question {some(changed)}."
+        )
     return Current(scored_table(answers, graded), bank, model, whole, notes)
+
+
+def _origin(path: Path) -> Origin | None:
+    """The scored file beside it that this one was saved from, if it has most of this one's rows."""
+    cells = read_cells(path)
+    origin = find_origin(cells, path.parent)
+    if not origin or "summary" not in origin.record:
+        return None
+    written = origin.view.written
+    known = (origin.view.matches != UNMATCHED) | (written is not None and written["status"] >= 0)
+    return origin if 2 * known.sum() > len(known) else None
 
 
 def _as_written(path: Path, provenance: Provenance | None) -> tuple[View, QuestionBank] | None:

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,9 @@ import grader
 from grader.grades.history import read_standing
 from grader.grades.recording import Settled, grade_texts, settle
 from grader.grades.store import GradeStore
+from grader.jobs.current import read_current
+from grader.questions.bank import Reference
+from grader.questions.question_file import dump_questions
 
 A, B, C, D = (tuple(row[:2]) for row in ANSWERS)
 OLD = Path(__file__).parents[1] / "stored" / "0.1.0"
@@ -84,6 +88,76 @@ def test_a_copy_of_the_whole_folder_brings_the_grades_of_its_own_store(tmp_path,
     assert quiz.grades == {A: 2, B: 1, C: 0}
 
 
+@pytest.mark.parametrize("first", [{A: "2", B: "1"}, {A: "2", B: "1", C: "0", D: "0"}])
+def test_another_persons_file_under_the_same_name_withdraws_nothing(tmp_path, quiz, first):
+    for grades in (first, {A: "1", C: "0"} if len(first) == 2 else {A: "1"}):
+        collect(quiz, quiz.type(grades, to=tmp_path / "graded.csv"))
+    quiz.score()
+    assert (quiz.column("reason")[A], quiz.grades[B], quiz.grades[C]) == ("conflict", 1, 0)
+
+
+def test_a_copy_goes_to_the_quiz_that_it_is_of(tmp_path, quiz, scorer):
+    references = (Reference("r", 0, ANSWERS[0][2]),)
+    other = quiz.folder / "week 2.yaml"
+    other.write_text(
+        dump_questions(
+            {"1a": replace(QUESTIONS["1a"], question="Why is the sky blue?", references=references)}
+        )
+    )
+    second = save(quiz.folder / "week 2.csv", [HEADER, ANSWERS[0]])
+    score_second = partial(grader.score_file, second, questions=other, model=scorer.bundle.path)
+    score_second()
+    copy = quiz.edit(lambda rows: [rows[0] | {"human_score": "1"}], to=tmp_path / "copy.csv")
+    assert collect(quiz, copy).waiting == {}
+    quiz.score()
+    assert (quiz.grades, score_second().statuses) == ({A: 1}, {"auto": 1})
+
+
+def test_last_weeks_copy_that_comes_back_late_is_stored_under_last_weeks_question(tmp_path, quiz):
+    copy = quiz.type({A: "2"}, to=tmp_path / "copy.csv")
+    quiz.change("1a", question="Why is the sky blue?")
+    quiz.export([["007", "1a", "Scattering."]])
+    quiz.score()
+    collect(quiz, copy)
+    assert [row["question"] for row in quiz.history] == [QUESTIONS["1a"].question]
+
+
+def test_feedback_that_was_reworded_since_is_no_comment_in_a_copy(tmp_path, quiz):
+    copy = quiz.type({A: "2"}, to=tmp_path / "copy.csv")
+    assert quiz.column("feedback")[A]
+    quiz.change("1a", references=tuple(replace(r, feedback="New.") for r in QUESTIONS["1a"].references))
+    quiz.score()
+    collect(quiz, copy)
+    assert [row["comment"] for row in quiz.history] == [None]
+
+
+def test_a_file_saved_under_another_name_is_read_by_its_originals_record(quiz):
+    quiz.type({A: "2", B: "1"})
+    final = quiz.edit(lambda rows: as_a_spreadsheet_saves(rows[1:]), to=quiz.folder / "final.csv")
+    quiz.output.unlink()
+    quiz.change("2", scores=(0.0, 1.0, 2.0), references=())
+    current = read_current(final)
+    assert columns(current.table, "student_id", "status")[:2] == [("007", "review"), ("007", "human")]
+    assert (current.questions["2"].scores, "until you score again" in current.notes[-1]) == (
+        (0, 0.5, 1),
+        True,
+    )
+
+
+def test_no_other_output_is_replaced_by_a_scored_file(quiz):
+    quiz.output = quiz.folder / "history.csv"
+    collect(quiz, output=quiz.output)
+    with pytest.raises(grader.GraderError, match="not a scored file"):
+        quiz.score()
+
+
+def test_a_folder_run_takes_in_the_sample_beside_an_input(quiz, scorer):
+    grader.write_sample(quiz.source, quiz.folder / "sample.csv", 5, model=scorer.bundle.path)
+    quiz.type({C: "0"}, path=quiz.folder / "sample.csv")
+    summary = grader.score_folder(quiz.folder, model=scorer.bundle.path)
+    assert (len(summary.files), summary.sampled_grades) == (1, 1)
+
+
 def test_after_a_change_of_scale_grades_wait_for_one_command(quiz):
     quiz.type({B: "1", D: "0.5"})
     quiz.type({B: "Good."}, "feedback")
@@ -94,6 +168,7 @@ def test_after_a_change_of_scale_grades_wait_for_one_command(quiz):
         with pytest.raises(grader.GraderError, match="--map"):
             collect(quiz, carry_over=["2"], mapping=mapping)
     quiz.type({D: "0"})
+    collect(quiz, carry_over=["2"], mapping={1: 0})
     assert command("grades", "--carry-over", "2", "--map", "0=0,0.5=1,1=2", cwd=quiz.folder).returncode == 0
     assert (quiz.score().waiting_questions, quiz.grades) == ([], {B: 2, D: 0})
     assert quiz.column("feedback")[B] == "Good."
