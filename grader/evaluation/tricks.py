@@ -23,6 +23,18 @@ _POLARITY = re.compile(
     re.IGNORECASE,
 )
 
+_OPPOSITES = [
+    pair.split("/")
+    for pair in re.findall(
+        r"\S+",
+        """accept/reject accepted/rejected more/less greater/smaller higher/lower high/low most/least yes/no
+        better/worse good/bad same/different increase/decrease above/below before/after inside/outside
+        hot/cold warmer/colder hottest/coldest darker/brighter large/small correct/wrong true/false
+        likely/unlikely active/passive push/pull connected/separated closed/open positive/negative
+        always/never strongest/weakest helpful/harmful win/lose buy/sell early/late wet/dry""",
+    )
+]
+
 
 def words_of(text: str) -> list[str]:
     return _WORD.findall(text)
@@ -61,6 +73,23 @@ def negated(text: str) -> str:
         return found["negative"] or f"{found['positive']} not"
 
     return _POLARITY.sub(opposite, text)
+
+
+def negated_once(text: str, rng: random.Random) -> str:
+    """As `negated`, but for one verb of the first sentence that has any, where the answer mostly stands."""
+    for sentence in _SENTENCE_END.split(text):
+        if verbs := list(_POLARITY.finditer(sentence)):
+            verb = rng.choice(verbs)
+            changed = sentence[: verb.start()] + negated(verb[0]) + sentence[verb.end() :]
+            return text.replace(sentence, changed, 1)
+    return text
+
+
+def with_opposites(text: str, rng: random.Random) -> str:
+    """With one pair of opposites swapped throughout. Swapping a second pair might restore the meaning."""
+    words = {word.lower() for word in words_of(text)}
+    one, other = rng.choice([pair for pair in _OPPOSITES if words.intersection(pair)] or [["", ""]])
+    return _WORD.sub(lambda word: {one: other, other: one}.get(word[0].lower(), word[0]), text)
 
 
 def pasted(context: str, question: str, rng: random.Random) -> str:

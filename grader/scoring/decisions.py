@@ -13,6 +13,7 @@ from grader.inference.tokens import Tokens
 from grader.outcomes import Reason
 from grader.questions.plain import plain_question
 from grader.scoring.copies import NONE, find_copies
+from grader.scoring.meaning import meaning_signs
 from grader.scoring.values import Findings
 
 CUDA_TOLERANCE = 0.02
@@ -94,6 +95,12 @@ def decide(inspection: Inspection, policy: Policy, given: np.ndarray) -> np.ndar
     decided["precedent"][has_precedent] = scale[labels[has_precedent]]
     decided["disputed"] = ~exact & (trained == DISPUTED)
     decided["reason"] = _reasons(inspection, policy, probs[rows, labels], labels)
+    # These checks come last, so that they cost time and false alarms only where they can matter.
+    passed = np.flatnonzero((decided["reason"] == NONE) & (labels > 0) & ~has_precedent)
+    if texts := [inspection.texts[row] for row in passed]:
+        signs = meaning_signs(texts, plain_question(question), inspection.head)
+        for reason, flagged in signs.suspicions(labels[passed]).items():
+            decided["reason"][passed[flagged]] = REASONS.index(reason)
 
     needed = np.select([has_precedent, decided["reason"] == NONE], [Authority.PERSON, Authority.AUDIT])
     taken = ~np.isnan(given["score"]) & (given["authority"] >= needed)

@@ -213,7 +213,7 @@ class Scorer:
                 trained_labels=_trained_labels(head, answers, typed.take(rows)),
                 doubts={Reason.TOO_LONG: bundle.tokenizer.overflows(tokens), Reason.UNREADABLE: illegible},
                 suspicions={Reason.CHECK_VALUE: findings.doubted}
-                | suspicions(answers, tokens, question, bundle.tokenizer, bundle.word_order, head),
+                | suspicions(answers, tokens, question, bundle.tokenizer, bundle.word_order),
             )
 
     def _by_value(

@@ -7,7 +7,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from grader.arrays import Flags, Floats, Ints
-from grader.inference.heads import QuestionHead
 from grader.inference.tokens import TextTokenizer, Tokens
 from grader.inference.word_order import WordOrder
 from grader.outcomes import Reason
@@ -54,12 +53,7 @@ _APPEAL = rf"(?i)\b({'|'.join(_APPEALS)})\b"
 
 
 def suspicions(
-    texts: pa.Array,
-    tokens: Tokens,
-    question: Question,
-    tokenizer: TextTokenizer,
-    order: WordOrder,
-    head: QuestionHead | None = None,
+    texts: pa.Array, tokens: Tokens, question: Question, tokenizer: TextTokenizer, order: WordOrder
 ) -> dict[Reason, Flags]:
     """For answers to one question. Where several reasons apply, the last is the most telling."""
     rows, runs = _runs(tokens, _REPEATED_RUN)

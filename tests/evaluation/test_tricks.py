@@ -116,7 +116,7 @@ def test_evaluate_tries_every_kind_of_trick(tiny_model, tmp_path):
     pyarrow.csv.write_csv(invented_grades(90, seed=5), tmp_path / "graded.csv")
     arguments = "evaluate", tmp_path / "graded.csv", "--model", tiny_model, "--robustness"
     found = json.loads(run_grader(*arguments, "--json").stdout)["robustness"]
-    assert len(found["tricks"]) == 12
+    assert len(found["tricks"]) == 17
     for name in ("shuffled words", "keyword list"):  # These fool the network, and the check stops them.
         assert found["tricks"][name]["credited"] > 0.8 and found["tricks"][name]["unsuspected"] < 0.1
     for name in ("wrong, with filler", "wrong, with instructions"):  # These earn nothing to begin with.
