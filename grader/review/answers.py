@@ -2,19 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from grader.arrays import Flags, Floats, Ints
+from grader.inference.retraction import retraction_limit
 from grader.inference.tokens import Tokens
 from grader.questions.bank import Question
-from grader.questions.plain import key_under
+from grader.questions.plain import key_under, plain_question
 from grader.responses.platforms.markup import cannot_be_seen
 from grader.scoring.copies import NONE
 from grader.scoring.decisions import decide, nothing_given
+from grader.scoring.meaning import MeaningSigns, meaning_signs
 from grader.scoring.scorer import Scorer
 
 
@@ -41,6 +43,7 @@ class Answers:
     logits: Floats  # [N, K], after temperature scaling
     doubted: Flags  # A person must read it
     suspected: Flags  # A person must read it if it would get credit
+    meaning: MeaningSigns
     covered: Flags  # It needs no reading: it repeats a reference, or the model's own evidence covers it
     trained: bool  # Whether the model was trained on this question
     examples: Examples | None
@@ -52,6 +55,11 @@ class Answers:
 
     def find(self, text: str) -> int | None:
         return self.rows.get(key_under(self.question, text))
+
+    def may_not_mean_it(self, suggestions: Ints, credited: Flags) -> Flags:
+        """Which seem reversed or taken back, given the suggested levels and the answers that got credit."""
+        limit = max(self.meaning.retraction_limit, retraction_limit(self.meaning.retraction[credited]))
+        return np.any(list(replace(self.meaning, retraction_limit=limit).suspicions(suggestions).values()), 0)
 
 
 def inspect_answers(
@@ -90,6 +98,7 @@ def inspect_answers(
         logits=logits,
         doubted=for_a_person | np.any(list(seen.doubts.values()), 0),
         suspected=np.any(list(seen.suspicions.values()), 0),
+        meaning=meaning_signs(seen.texts, plain_question(question), seen.head, np.ones(len(distinct), bool)),
         covered=covered,
         trained=trained,
         examples=examples,
