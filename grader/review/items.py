@@ -1,6 +1,5 @@
 """What a review shows of an answer, and of how far the class has come."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -12,15 +11,12 @@ from grader.outcomes import WHY, Basis, Reason
 from grader.review import sitting
 from grader.review.roll import Roll
 from grader.review.strokes import may_differ
+from grader.text.markup import plain_text
+from grader.text.terms import terms_of
 
 _STUDENTS_LISTED = 20
 _LEAST_AGREEMENT = 0.5
 _GRADES_FOR_A_FORECAST = 10
-_NEGATION = re.compile(
-    r"\b(?:no|not|never|none|nothing|neither|without|cannot)\b|n['\u2019]t\b|\b(?:can|won|don|doesn|isn|didn)t\b",
-    re.I,
-)
-_VALUE = re.compile(r"[-\u2212]?\d+(?:[.,]\d+)*|[<>=\u2264\u2265\u2260]")
 _MERE_DOUBTS = (None, Reason.LOW_CONFIDENCE, Reason.NO_EVIDENCE, Reason.NO_REFERENCES, Reason.NOT_TRAINED)
 
 
@@ -130,13 +126,11 @@ def check_items(roll: Roll, items: list[Item], row: int | None) -> None:
 
 
 def is_odd(one: str, other: str) -> bool:
-    """Whether two like answers differ in a number or a negation, which the model's likeness hardly sees."""
-    return any(
-        [
-            _VALUE.findall(one) != _VALUE.findall(other),
-            len(_NEGATION.findall(one)) != len(_NEGATION.findall(other)),
-        ]
+    """Whether two like answers differ in a negation, a number or a symbol, which likeness hardly sees."""
+    ours, theirs = (
+        {term for term, decisive in terms_of(plain_text(text)) if decisive} for text in (one, other)
     )
+    return ours != theirs
 
 
 def _graders(roll: Roll) -> dict[str, Flags]:

@@ -289,6 +289,12 @@ class Review:
         """The questions for which the store holds decisions, on this file or any other."""
         return set(self._store.find_questions(self.questions).values())
 
+    def graded_elsewhere(self) -> bool:
+        """Whether all the grades of these questions are for another file's rows: another class, or quiz."""
+        with self._turn() as (_, roll):
+            is_new = not (self._steps or roll.has_own_decisions())
+            return is_new and not self.graded_questions().isdisjoint(self.answered.sizes)
+
     def without_guidance(self) -> list[str]:
         """The questions with answers of which the model knows nothing: no reference, and no training."""
         asked, trained = self.answered.sizes, self._scorer.predictor.heads

@@ -216,6 +216,7 @@ class Page:
                 key: {"scores": old.scores, "question": old.question, "grades": n}
                 for key, (old, n) in waiting.items()
             },
+            "graded_elsewhere": review.graded_elsewhere(),
             "skipped": review.skipped,
             "setting_up": graded.isdisjoint(answered) and bool(review.without_guidance()),
             "question_file": (review.job.question_file or review.job.source.with_name("questions.yaml")).name,

@@ -132,6 +132,10 @@ class Roll:
             float(Counter(scores).most_common(1)[0][0]) if scores and not self.in_review[rows].any() else None
         )
 
+    def has_own_decisions(self) -> bool:
+        rows = self.verdicts.rows
+        return bool((rows["stored"] | rows["conflict"] | rows["waiting"]).any())
+
     def has_comment(self, group: int) -> bool:
         return any(self.verdicts.comments.get(row) for row in self.members[group].tolist())
 

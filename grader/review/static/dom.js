@@ -27,6 +27,7 @@ export function h(name, properties, ...children) {
 export const number = (value) => value.toLocaleString("en");
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const percent = (share) => `${Math.floor(share * 1000 + 1e-6) / 10}%`;
+export const atLeast = (share) => percent(Math.floor(share * 100 + 1e-6) / 100);
 export const some = (names) => names.slice(0, 5).join(", ") + (names.length > 5 ? ` and ${number(names.length - 5)} more` : "");
 export const key = (name) => h("kbd", { "aria-hidden": "true" }, name);
 export const heading = (question) => [h("span.id", null, question.id), " ", question.untitled ? "" : question.question];

@@ -1,6 +1,6 @@
 // The last screen: stop or accept, and the downloads.
 
-import { $, announce, count, fill, h, number, percent } from "./dom.js";
+import { $, announce, atLeast, count, fill, h, number } from "./dom.js";
 import { ifStopped, whatIsLeft } from "./progress.js";
 import { act, call, go, post, state, view } from "./session.js";
 
@@ -23,7 +23,7 @@ const closeButton = () => h("button", { onclick: () => act(close) }, "Save and c
 
 function finished(progress) {
   const checked = progress.model_rows
-    ? `The model's ${count(progress.model_rows, "score")} agree with yours at least ${percent(progress.settled_at)} of the time, by a check that misleads at most one time in ten.`
+    ? `The model's ${count(progress.model_rows, "score")} agree with yours at least ${atLeast(progress.settled_at)} of the time, by a check that misleads at most one time in ten.`
     : "Each one was given by a person, to that very text.";
   return [h("h2", null, "Every answer has a score"), h("p", null, checked), h("div.row", null, closeButton())];
 }
@@ -39,7 +39,7 @@ function unfinished(progress) {
     arrive();
   });
   const choice = offer
-    ? `The spot check so far shows ${percent(offer.agreement)} agreement on ${count(offer.answers, "unread answer")}. You may accept the model's scores for them at that.`
+    ? `The spot check so far shows at least ${atLeast(offer.agreement)} agreement on ${count(offer.answers, "unread answer")}. You may accept the model's scores for them at that.`
     : "No spot check has shown an agreement yet, so there is nothing to accept. You may stop and leave the rest in review.";
   return [
     h("h2", null, `${count(progress.unread, "different answer")} unread`),
@@ -51,7 +51,7 @@ function unfinished(progress) {
       null,
       h("button.primary", { onclick: () => act(() => go("grade")) }, "Go on grading"),
       progress.acceptable > 0 && h("button", { onclick: check }, "Spot-check the rest now"),
-      offer && h("button", { onclick: accept }, `Accept at ${percent(offer.agreement)} agreement`),
+      offer && h("button", { onclick: accept }, `Accept at ${atLeast(offer.agreement)} agreement`),
       closeButton(),
     ),
   ];

@@ -63,7 +63,7 @@ function drawAnswer(item) {
     null,
     h("input", { type: "checkbox", value: like.key, checked: !like.odd, onchange: drawLikeWords }),
     h("span.text.long", { dir: "auto" }, like.response),
-    like.odd && h("span.tag.warn", null, "differs in a “not” or a number"),
+    like.odd && h("span.tag.warn", null, "differs in a “not” or a value"),
     h("span.quiet", null, some(like.students) || (like.copies > 1 && `×${like.copies}`)),
   )));
   drawLikeWords();
@@ -224,7 +224,7 @@ export function press(event) {
   if (state.item) {
     Object.assign(actions, { s: skip, l: toggleTogether, r: () => $("adopt").click(), c: () => $("comment").focus() });
     if (/^[\d.,-]$/.test(name)) actions[name] = () => type(name);
-    if (boxes.length && event.target.tabIndex + event.target.matches(".long") < 1) {
+    if (boxes.length && !event.target.matches(".long, #references")) {
       Object.assign(actions, { ArrowDown: () => move(boxes, 1), ArrowUp: () => move(boxes, -1, $("answer")) });
     }
   }

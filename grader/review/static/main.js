@@ -31,6 +31,7 @@ function drawNotices() {
   fill(
     $("notices"),
     screen === "grade" && state.waiting[view.question] && h("p.caution", null, "This question has changed since it was graded. ", h("a", { href: "#questions" }, "Carry its grades over"), ", or grade it anew."),
+    state.graded_elsewhere && h("p.caution", null, "These questions were graded before in another export, and those grades count for the same texts here. If this is a different quiz with the same question numbers, close this and put the export in a folder of its own."),
     screen !== "find" && unknown.rows > 0 && h(
       "p.caution",
       null,

@@ -1,6 +1,6 @@
 // How far the class has come, as bars and in plain words.
 
-import { $, count, fill, h, markCurrent, number, percent } from "./dom.js";
+import { $, atLeast, count, fill, h, markCurrent, number, percent } from "./dom.js";
 import { act, events, go, state, view } from "./session.js";
 
 function bar({ read, settled, unread }) {
@@ -53,7 +53,7 @@ export function whatIsLeft(progress) {
     return `This class is too small for a spot check to show ${goal} agreement, so expect to read nearly all. Repeats and like answers still save time.`;
   }
   if (progress.to_read === null) return "The model is learning how you grade. An estimate comes after a few more grades.";
-  if (progress.to_read >= progress.unread) return `So far the model is short of ${goal} agreement with you, so you may have to read them all.`;
+  if (progress.to_read >= progress.unread) return `So far a spot check would not show ${goal} agreement with the model, so you may have to read them all.`;
   return `About ${number(progress.to_read)} more to read, and the model should be able to take the rest at ${goal} agreement.`;
 }
 
@@ -72,6 +72,6 @@ export function drawProgress() {
     bar(progress),
     h("p.quiet", null, part("person", progress.read, "graded"), part("model", progress.settled, "left to the model"), part("open", progress.unread, "unread")),
     h("p", null, whatIsLeft(progress)),
-    h("p.quiet", null, ifStopped(progress), progress.shown !== null && ` The spot check so far shows ${percent(progress.shown)} agreement.`),
+    h("p.quiet", null, ifStopped(progress), progress.shown !== null && ` The spot check so far shows at least ${atLeast(progress.shown)} agreement.`),
   );
 }
