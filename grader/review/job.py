@@ -23,7 +23,7 @@ from grader.questions.question_file import read_questions
 from grader.responses.columns import DEFAULTS, ReadOptions
 from grader.review import strokes
 from grader.review.items import Found, Item, Progress, check_items, describe, measure, search
-from grader.review.opening import add_drafts, check_output, read_answered, with_questions
+from grader.review.opening import add_drafts, check_output, in_turn, read_answered, with_questions
 from grader.review.question_book import check_edit, check_score, with_reference, write_question
 from grader.review.roll import Roll
 from grader.review.sitting import Answer, Sitting
@@ -320,8 +320,9 @@ class Review:
             with self._turn():
                 assert self._stored
             self._stored.keep_suggestions()
-            # With no agreement named, it also keeps what the teacher accepted at a lower one.
-            self.summary = score_job(replace(self.job, agreement=None), self._scorer)
+            with in_turn(self.job.output):
+                # With no agreement named, it also keeps what the teacher accepted at a lower one.
+                self.summary = score_job(replace(self.job, agreement=None), self._scorer)
             return self.summary
 
     def close(self) -> Summary:

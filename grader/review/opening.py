@@ -1,6 +1,7 @@
 """What a review starts from: the questions, drafted if there are none, and the rows that answer them."""
 
 from collections import Counter
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, count
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from grader.errors import GraderError
-from grader.files import exclusive, reading, refuse_overwrite
+from grader.files import exclusive, locked, reading, refuse_overwrite
 from grader.jobs.file import with_a_known_question
 from grader.jobs.job import STANDARD_OUTPUT, Job
 from grader.jobs.question_draft import draft_questions, make_draft
@@ -23,6 +24,8 @@ from grader.review.question_edits import save_question
 from grader.scoring.scorer import Scorer
 from grader.tables.formats import check_writable
 from grader.tables.sheet import as_text
+
+_WAIT_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -46,8 +49,13 @@ def check_output(job: Job) -> None:
         raise GraderError("A review cannot write to standard output. Give a file with -o, or leave it out.")
     check_writable(job.output)
     refuse_overwrite(job.output, [job.source, job.question_file, job.store])
-    with exclusive(job.output):
+    with in_turn(job.output), exclusive(job.output):
         pass
+
+
+def in_turn(path: Path) -> AbstractContextManager[None]:
+    """Wait until no other review is writing this file. The file's own lock would refuse, not wait."""
+    return locked(path.with_name(f"{path.name}.review"), wait=_WAIT_SECONDS)
 
 
 def with_questions(job: Job, scorer: Scorer) -> tuple[Job, Scorer]:

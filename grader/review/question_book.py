@@ -9,7 +9,7 @@ from grader.files import write_text
 from grader.jobs.job import Job
 from grader.questions.bank import Question, QuestionBank, Reference
 from grader.questions.question_file import MAX_LEVELS, dump_questions
-from grader.review.opening import read_answered
+from grader.review.opening import in_turn, read_answered
 from grader.review.question_edits import save_question
 from grader.text import answer_key, fold_case, number_text, quote_name
 
@@ -65,4 +65,5 @@ def write_question(job: Job, questions: QuestionBank, new: Question) -> tuple[Pa
                 "These questions come from no file, so a change has nowhere to go. Give a file."
             )
         write_text(path, dump_questions(questions))
-    return path, save_question(path, new)
+    with in_turn(path):
+        return path, save_question(path, new)

@@ -1,5 +1,7 @@
+import random
 import sqlite3
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 
@@ -110,6 +112,31 @@ def test_undo_restores_what_stood_before(tmp_path):
     assert outcome(tmp_path, "ann", "cat", columns=("status", "feedback")) == [("review", "")] * 2
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_any_run_of_grades_changes_and_undos_leaves_what_a_plain_model_says(tmp_path, seed):
+    rng, rows = random.Random(seed), invented_rows(4, seed) + invented_rows(4, seed)
+    rows = [[f"s{at}", key, text] for at, (_, key, text) in enumerate(rows)]
+    export, history = write_class(tmp_path, rows), [{}]
+    for _ in range(2):
+        history = history[-1:]
+        with grader.Review(export) as review:
+            for _ in range(25):
+                if len(history) > 1 and rng.random() < 0.35:
+                    review.undo()
+                    history.pop()
+                    continue
+                _, key, text = rng.choice(rows)
+                (item,) = {one.item for one in review.find(text, key)[0] if one.item.response == text}
+                score, comment = rng.choice(review.questions[key].scores), rng.choice([None, "", "A.", "B."])
+                review.grade(item, score, comment)
+                kept = history[-1].get((key, text), (None, ""))[1]
+                history.append(history[-1] | {(key, text): (score, kept if comment is None else comment)})
+        for (_, key), row in scored(tmp_path).items():
+            comment = row["feedback"].replace("Well done.", "")  # A reference's.
+            found = None if row["status"] == "review" else (float(row["score"]), comment)
+            assert found == history[-1].get((key, row["response"]))
+
+
 def test_a_skipped_answer_stays_in_review(tmp_path):
     with grader.Review(write_class(tmp_path, SMALL)) as review:
         review.skip(item_for(review, "dry"))
@@ -190,6 +217,8 @@ def test_two_assistants_share_one_store_and_one_audit(tmp_path):
                 break
         assert first.progress() == replace(second.progress(), wrong=first.progress().wrong)
         assert first.progress().settled > first.progress().read
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(grader.Review.close, (first, second)))
     assert {row["status"] for row in scored(tmp_path).values()} == {"human", "auto"}
     with closing(sqlite3.connect(tmp_path / "grades.sqlite")) as store:
         assert store.execute("SELECT DISTINCT who FROM decisions").fetchall() == [("first",), ("second",)]

@@ -8,7 +8,9 @@ const CONTROLS = /[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069
 /** Replace an element's content. Children that are false, null or empty are left out. */
 export function fill(element, ...children) {
   const nodes = children.flat(Infinity).filter((child) => child || child === 0);
-  element.replaceChildren(...nodes.map((node) => (node instanceof Node ? node : `${node}`.replace(CONTROLS, "\ufffd"))));
+  element.replaceChildren(
+    ...nodes.map((node) => (node instanceof Node ? node : `${node}`.replace(CONTROLS, "\ufffd"))),
+  );
   return element;
 }
 
@@ -28,9 +30,14 @@ export const number = (value) => value.toLocaleString("en");
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const percent = (share) => `${Math.floor(share * 1000 + 1e-6) / 10}%`;
 export const atLeast = (share) => percent(Math.floor(share * 100 + 1e-6) / 100);
-export const some = (names) => names.slice(0, 5).join(", ") + (names.length > 5 ? ` and ${number(names.length - 5)} more` : "");
+export const some = (names) =>
+  names.slice(0, 5).join(", ") + (names.length > 5 ? ` and ${number(names.length - 5)} more` : "");
 export const key = (name) => h("kbd", { "aria-hidden": "true" }, name);
-export const heading = (question) => [h("span.id", null, question.id), " ", question.untitled ? "" : question.question];
+export const heading = (question) => [
+  h("span.id", null, question.id),
+  " ",
+  question.untitled ? "" : question.question,
+];
 
 export function scoreOptions(scores, chosen) {
   return scores.map((score) => h("option", { value: score, selected: score === chosen }, `${score}`));

@@ -25,19 +25,25 @@ function finished(progress) {
   const checked = progress.model_rows
     ? `The model's ${count(progress.model_rows, "score")} agree with yours at least ${atLeast(progress.settled_at)} of the time, by a check that misleads at most one time in ten.`
     : "Each one was given by a person, to that very text.";
-  return [h("h2", null, "Every answer has a score"), h("p", null, checked), h("div.row", null, closeButton())];
+  return [
+    h("h2", null, "Every answer has a score"),
+    h("p", null, checked),
+    h("div.row", null, closeButton()),
+  ];
 }
 
 function unfinished(progress) {
   const offer = progress.shown !== null && { agreement: progress.shown, answers: progress.acceptable };
-  const check = () => act(() => {
-    view.audit = true;
-    return go("grade");
-  });
-  const accept = () => act(async () => {
-    await call("accept", { agreement: offer.agreement });
-    arrive();
-  });
+  const check = () =>
+    act(() => {
+      view.audit = true;
+      return go("grade");
+    });
+  const accept = () =>
+    act(async () => {
+      await call("accept", { agreement: offer.agreement });
+      arrive();
+    });
   const choice = offer
     ? `The spot check so far shows at least ${atLeast(offer.agreement)} agreement on ${count(offer.answers, "unread answer")}. You may accept the model's scores for them at that.`
     : "No spot check has shown an agreement yet, so there is nothing to accept. You may stop and leave the rest in review.";
@@ -45,7 +51,11 @@ function unfinished(progress) {
     h("h2", null, `${count(progress.unread, "different answer")} unread`),
     h("p", null, whatIsLeft(progress), " ", ifStopped(progress)),
     h("p", null, choice),
-    h("p.quiet", null, "A student with an answer in review is left out of the gradebook until it has a score."),
+    h(
+      "p.quiet",
+      null,
+      "A student with an answer in review is left out of the gradebook until it has a score.",
+    ),
     h(
       "div.row",
       null,
@@ -64,11 +74,19 @@ export function arrive() {
 }
 
 function download(kind, button) {
-  const options = { kind, platform: $("platform").value, attempts: $("attempts").value, assignment: $("assignment").value.trim() || null, missing_as_zero: $("missing").checked };
+  const options = {
+    kind,
+    platform: $("platform").value,
+    attempts: $("attempts").value,
+    assignment: $("assignment").value.trim() || null,
+    missing_as_zero: $("missing").checked,
+  };
   act(async () => {
     const label = button.textContent;
     button.textContent = "Preparing…";
-    const made = await post("order", options).then((response) => response.json()).finally(() => (button.textContent = label));
+    const made = await post("order", options)
+      .then((response) => response.json())
+      .finally(() => (button.textContent = label));
     h("a", { href: `download/${kind}`, download: made.name }).click();
     announce(`Downloaded ${made.name}.`);
     if (!made.left_out) return;
@@ -76,7 +94,17 @@ function download(kind, button) {
     fill(
       $("left-out"),
       h("p.quiet", null, `${made.name} has ${count(made.students, "student")}.`),
-      left.length > 0 && h("div.caution", null, `${count(left.length, "student")} left out:`, h("ul", { tabIndex: 0 }, left.map(([student, why]) => h("li", null, `${student}: ${why}`)))),
+      left.length > 0 &&
+        h(
+          "div.caution",
+          null,
+          `${count(left.length, "student")} left out:`,
+          h(
+            "ul",
+            { tabIndex: 0 },
+            left.map(([student, why]) => h("li", null, `${student}: ${why}`)),
+          ),
+        ),
     );
   });
 }
@@ -85,11 +113,17 @@ $("gradebook").addEventListener("submit", (event) => {
   event.preventDefault();
   download("gradebook", $("gradebook").querySelector("button"));
 });
-for (const button of document.querySelectorAll("[data-download]")) button.addEventListener("click", () => download(button.dataset.download, button));
+for (const button of document.querySelectorAll("[data-download]"))
+  button.addEventListener("click", () => download(button.dataset.download, button));
 
 async function close() {
   const { review_rows: left } = await (await post("close", {})).json();
-  for (const part of document.querySelectorAll("main > *, #tabs, #settings")) part.hidden = part !== $("closed");
-  fill($("closed-words"), `The scores are in ${state.output}.`, left > 0 && ` ${count(left, "answer")} still to review.`);
+  for (const part of document.querySelectorAll("main > *, #tabs, #settings"))
+    part.hidden = part !== $("closed");
+  fill(
+    $("closed-words"),
+    `The scores are in ${state.output}.`,
+    left > 0 && ` ${count(left, "answer")} still to review.`,
+  );
   $("closed").firstElementChild.focus();
 }

@@ -14,7 +14,10 @@ let shown = null;
 
 const scale = () => questionOf(view.question).scores;
 const likeBoxes = () => ($("like").hidden ? [] : [...$("like-list").querySelectorAll("input")]);
-const ticked = () => likeBoxes().filter((box) => box.checked).map((box) => Number(box.value));
+const ticked = () =>
+  likeBoxes()
+    .filter((box) => box.checked)
+    .map((box) => Number(box.value));
 const spellings = (score) => [`${score}`, `${score}`.replace(/^(-?)0\./, "$1.")];
 
 export function draw() {
@@ -28,12 +31,18 @@ export function draw() {
   }
   fill($("prompt"), heading(question));
   fill($("context"), question.context).hidden = !question.context;
-  fill($("references"), question.references.length ? [...question.references].sort((a, b) => b.score - a.score).map(reference) : h("li.quiet", null, "None yet. A model answer makes the suggestions better from the start."));
+  fill(
+    $("references"),
+    question.references.length
+      ? [...question.references].sort((a, b) => b.score - a.score).map(reference)
+      : h("li.quiet", null, "None yet. A model answer makes the suggestions better from the start."),
+  );
   $("grading").hidden = !item;
   $("rest").hidden = Boolean(item);
   if (item) drawAnswer(item);
   else drawRest();
-  for (const box of [$("context"), $("response"), $("references")]) box.tabIndex = box.scrollHeight > box.clientHeight ? 0 : -1;
+  for (const box of [$("context"), $("response"), $("references")])
+    box.tabIndex = box.scrollHeight > box.clientHeight ? 0 : -1;
   fill($("last"), strokes.at(-1)?.words ?? "Each grade is saved as you give it.");
   $("undo").disabled = !strokes.length;
   drawProgress();
@@ -52,27 +61,46 @@ function drawAnswer(item) {
     item.flag && h("span.tag.warn", null, item.flag[0].toUpperCase() + item.flag.slice(1)),
     h("span.quiet", { dir: "auto" }, some(item.students)),
   );
-  fill($("scores"), scale().map((score) => h("button", { type: "button", onclick: () => give(score), "aria-label": `Give ${score}` }, `${score}`)));
+  fill(
+    $("scores"),
+    scale().map((score) =>
+      h("button", { type: "button", onclick: () => give(score), "aria-label": `Give ${score}` }, `${score}`),
+    ),
+  );
   drawChoice();
   drawComments();
   $("together").checked = view.together;
   $("like").hidden = !view.together || !item.like.length;
-  fill($("together-words"), item.like.length ? `Show ${count(item.like.length, "like answer")}` : "Show like answers");
-  fill($("like-list"), item.like.map((like) => h(
-    "label",
-    null,
-    h("input", { type: "checkbox", value: like.key, checked: !like.odd, onchange: drawLikeWords }),
-    h("span.text.long", { dir: "auto" }, like.response),
-    like.odd && h("span.tag.warn", null, "differs in a “not” or a value"),
-    h("span.quiet", null, some(like.students) || (like.copies > 1 && `×${like.copies}`)),
-  )));
+  fill(
+    $("together-words"),
+    item.like.length ? `Show ${count(item.like.length, "like answer")}` : "Show like answers",
+  );
+  fill(
+    $("like-list"),
+    item.like.map((like) =>
+      h(
+        "label",
+        null,
+        h("input", { type: "checkbox", value: like.key, checked: !like.odd, onchange: drawLikeWords }),
+        h("span.text.long", { dir: "auto" }, like.response),
+        like.odd && h("span.tag.warn", null, "differs in a “not” or a value"),
+        h("span.quiet", null, some(like.students) || (like.copies > 1 && `×${like.copies}`)),
+      ),
+    ),
+  );
   drawLikeWords();
 }
 
 function suggestion({ suggestion, confidence, audit, flag }) {
-  if (suggestion !== null) return [h("b", null, `Suggested: ${suggestion}`), `, ${Math.min(Math.round(confidence * 100), 99)}% sure. `];
+  if (suggestion !== null)
+    return [
+      h("b", null, `Suggested: ${suggestion}`),
+      `, ${Math.min(Math.round(confidence * 100), 99)}% sure. `,
+    ];
   if (audit) return ["The suggestion is hidden during a spot check, so that it cannot sway you. "];
-  return [flag ? "This one is for a person to judge. " : "No suggestion yet: the model first sees how you grade. "];
+  return [
+    flag ? "This one is for a person to judge. " : "No suggestion yet: the model first sees how you grade. ",
+  ];
 }
 
 function drawChoice() {
@@ -82,8 +110,20 @@ function drawChoice() {
     $("scores").children[at].classList.toggle("suggested", score === item.suggestion && !typed);
     $("scores").children[at].classList.toggle("typed", score === exact);
   });
-  if (typed) fill($("suggestion"), h("b", null, `Typed ${typed}`), exact === undefined ? " " : [". ", key("Enter"), ` gives ${exact}, or type on. `], key("Esc"), " clears it.");
-  else fill($("suggestion"), suggestion(item), item.suggestion === null ? "Type a score." : [key("Enter"), " accepts it."]);
+  if (typed)
+    fill(
+      $("suggestion"),
+      h("b", null, `Typed ${typed}`),
+      exact === undefined ? " " : [". ", key("Enter"), ` gives ${exact}, or type on. `],
+      key("Esc"),
+      " clears it.",
+    );
+  else
+    fill(
+      $("suggestion"),
+      suggestion(item),
+      item.suggestion === null ? "Type a score." : [key("Enter"), " accepts it."],
+    );
 }
 
 function drawLikeWords() {
@@ -93,34 +133,64 @@ function drawLikeWords() {
 
 function drawComments() {
   const words = $("comment").value.toLowerCase().split(/\s+/);
-  const fitting = state.comments.filter((text) => text !== $("comment").value && words.every((word) => text.toLowerCase().includes(word)));
+  const fitting = state.comments.filter(
+    (text) => text !== $("comment").value && words.every((word) => text.toLowerCase().includes(word)),
+  );
   const use = (text) => {
     $("comment").value = text;
     drawComments();
     focusAnswer();
     announce(`Comment: ${text}`);
   };
-  fill($("comments"), fitting.slice(0, SHOWN_COMMENTS).map((text) => h("button", { type: "button", title: text, dir: "auto", onclick: () => use(text) }, text)));
+  fill(
+    $("comments"),
+    fitting
+      .slice(0, SHOWN_COMMENTS)
+      .map((text) =>
+        h("button", { type: "button", title: text, dir: "auto", onclick: () => use(text) }, text),
+      ),
+  );
 }
 
 function drawRest() {
   const { questions, unread } = state.progress;
   const here = questions[view.question];
   const next = questionOf(state.onward);
-  const onward = state.onward === null
-    ? h("button.primary", { onclick: () => act(() => go("finish")) }, "Finish ", key("Enter"))
-    : h("button.primary", { onclick: () => act(() => go("grade", state.onward)) }, `Go to question ${state.onward} `, key("Enter"));
-  const [title, words] = !unread ? ["Every answer has a score", "The gradebook, the feedback and the report are ready."]
-    : !here.unread ? ["This question is done", ""]
-    : state.onward === null ? ["Only what you skipped is left", ""]
-    : ["Enough of this question for now", "Taking turns with the others means less reading in all. You may be asked back."];
-  const pin = () => step(() => {
-    view.pinned = true;
-    return call("state");
-  });
+  const onward =
+    state.onward === null
+      ? h("button.primary", { onclick: () => act(() => go("finish")) }, "Finish ", key("Enter"))
+      : h(
+          "button.primary",
+          { onclick: () => act(() => go("grade", state.onward)) },
+          `Go to question ${state.onward} `,
+          key("Enter"),
+        );
+  const [title, words] = !unread
+    ? ["Every answer has a score", "The gradebook, the feedback and the report are ready."]
+    : !here.unread
+      ? ["This question is done", ""]
+      : state.onward === null
+        ? ["Only what you skipped is left", ""]
+        : [
+            "Enough of this question for now",
+            "Taking turns with the others means less reading in all. You may be asked back.",
+          ];
+  const pin = () =>
+    step(() => {
+      view.pinned = true;
+      return call("state");
+    });
   const stay = state.could_stay && here.unread > 0 && h("button", { onclick: pin }, "Stay on this question");
-  const back = state.skipped > 0 && h("button", { onclick: () => step(() => call("unskip")) }, `Go back to ${state.skipped} skipped`);
-  fill($("rest"), h("h2", null, title), h("p.quiet", null, words), next && !next.untitled && h("p.long", { dir: "auto" }, "Next: ", h("b", null, next.question)), h("div.row", null, onward, stay, back));
+  const back =
+    state.skipped > 0 &&
+    h("button", { onclick: () => step(() => call("unskip")) }, `Go back to ${state.skipped} skipped`);
+  fill(
+    $("rest"),
+    h("h2", null, title),
+    h("p.quiet", null, words),
+    next && !next.untitled && h("p.long", { dir: "auto" }, "Next: ", h("b", null, next.question)),
+    h("div.row", null, onward, stay, back),
+  );
 }
 
 function focusAnswer() {
@@ -133,9 +203,17 @@ export function arrive(...news) {
   const stays = document.activeElement === $("answer");
   focusAnswer();
   // The like answers lie between these two, and must be in view before a key grades them.
-  for (const part of item ? [$("scores"), $("answer")] : [$("rest")]) part.scrollIntoView({ block: "nearest" });
+  for (const part of item ? [$("scores"), $("answer")] : [$("rest")])
+    part.scrollIntoView({ block: "nearest" });
   if (!item) announce(...news, $("rest").innerText);
-  else announce(...news, stays && `Next answer: ${item.response}`, $("about").innerText, $("suggestion").innerText, !$("like").hidden && $("like-words").innerText);
+  else
+    announce(
+      ...news,
+      stays && `Next answer: ${item.response}`,
+      $("about").innerText,
+      $("suggestion").innerText,
+      !$("like").hidden && $("like-words").innerText,
+    );
 }
 
 /** An action that leads to another answer. It may return words that say what it did. */
@@ -154,7 +232,13 @@ function give(score) {
     const keys = [item.key, ...ticked()];
     const [feedback, adopt] = [$("comment").value.trim(), $("adopt").checked];
     view.run += 1;
-    const reply = await call("grade", { keys, revision: item.revision, score, feedback: feedback || null, adopt });
+    const reply = await call("grade", {
+      keys,
+      revision: item.revision,
+      score,
+      feedback: feedback || null,
+      adopt,
+    });
     const others = keys.length > 1 ? ` and ${count(keys.length - 1, "like answer")}` : "";
     const start = item.response.length > 48 ? `${item.response.slice(0, 45)}…` : item.response;
     strokes.push({ step: reply.step, feedback, words: `Gave ${score} to “${start}”${others}` });
@@ -222,10 +306,18 @@ export function press(event) {
   const actions = { u: undo, n: () => turn(1), p: () => turn(-1), Escape: clearTyped, Backspace: clearTyped };
   if (typed || !event.target.matches("button, a")) actions.Enter = enter;
   if (state.item) {
-    Object.assign(actions, { s: skip, l: toggleTogether, r: () => $("adopt").click(), c: () => $("comment").focus() });
+    Object.assign(actions, {
+      s: skip,
+      l: toggleTogether,
+      r: () => $("adopt").click(),
+      c: () => $("comment").focus(),
+    });
     if (/^[\d.,-]$/.test(name)) actions[name] = () => type(name);
     if (boxes.length && !event.target.matches(".long, #references")) {
-      Object.assign(actions, { ArrowDown: () => move(boxes, 1), ArrowUp: () => move(boxes, -1, $("answer")) });
+      Object.assign(actions, {
+        ArrowDown: () => move(boxes, 1),
+        ArrowUp: () => move(boxes, -1, $("answer")),
+      });
     }
   }
   // A key that is held down must not run through answers that nobody has read.
@@ -241,13 +333,16 @@ $("comment").parentElement.addEventListener("keydown", (event) => {
   const earlier = [...$("comments").children];
   if (event.isComposing) return;
   if (event.key === "Escape" || (inBox && event.key === "Enter" && !event.shiftKey)) focusAnswer();
-  else if (event.key === "ArrowDown" && (!inBox || $("comment").selectionEnd === $("comment").value.length)) move(earlier, 1);
+  else if (event.key === "ArrowDown" && (!inBox || $("comment").selectionEnd === $("comment").value.length))
+    move(earlier, 1);
   else if (event.key === "ArrowUp" && !inBox) move(earlier, -1, $("comment"));
   else return;
   event.preventDefault();
   event.stopPropagation();
 });
 $("together").addEventListener("change", toggleTogether);
-$("adopt").addEventListener("change", () => announce($("adopt").checked ? "It will be kept as a reference." : "It will not be kept."));
+$("adopt").addEventListener("change", () =>
+  announce($("adopt").checked ? "It will be kept as a reference." : "It will not be kept."),
+);
 $("skip").addEventListener("click", skip);
 $("undo").addEventListener("click", undo);

@@ -18,27 +18,49 @@ const asked = () => (Object.hasOwn(SCREENS, location.hash.slice(1)) ? location.h
 function drawLoading({ done, total }) {
   if (!total) return;
   Object.assign($("loading-bar"), { max: total, value: done });
-  fill($("loading-words"), `${number(done)} of ${number(total)} different answers. The model runs on this computer: nothing is sent anywhere.`);
+  fill(
+    $("loading-words"),
+    `${number(done)} of ${number(total)} different answers. The model runs on this computer: nothing is sent anywhere.`,
+  );
 }
 
 function drawNotices() {
   const { unknown, passed_over: passed } = state;
-  const add = () => act(async () => {
-    const known = state.questions.length;
-    await call("add");
-    await go("questions", state.questions[known]?.id);
-  });
+  const add = () =>
+    act(async () => {
+      const known = state.questions.length;
+      await call("add");
+      await go("questions", state.questions[known]?.id);
+    });
   fill(
     $("notices"),
-    screen === "grade" && state.waiting[view.question] && h("p.caution", null, "This question has changed since it was graded. ", h("a", { href: "#questions" }, "Carry its grades over"), ", or grade it anew."),
-    state.graded_elsewhere && h("p.caution", null, "These questions were graded before in another export, and those grades count for the same texts here. If this is a different quiz with the same question numbers, close this and put the export in a folder of its own."),
-    screen !== "find" && unknown.rows > 0 && h(
-      "p.caution",
-      null,
-      `${count(unknown.rows, "answer")} cannot be graded, because ${state.question_file} lacks the question: ${some(unknown.questions) || "it has no id"}. `,
-      unknown.questions.length > 0 && h("button.plain", { type: "button", onclick: add }, "Add to the questions"),
-    ),
-    (screen === "questions" || screen === "finish") && passed.length > 0 && h("p.quiet", null, `Not graded here: ${some(passed)}.`),
+    screen === "grade" &&
+      state.waiting[view.question] &&
+      h(
+        "p.caution",
+        null,
+        "This question has changed since it was graded. ",
+        h("a", { href: "#questions" }, "Carry its grades over"),
+        ", or grade it anew.",
+      ),
+    state.graded_elsewhere &&
+      h(
+        "p.caution",
+        null,
+        "These questions were graded before in another export, and those grades count for the same texts here. If this is a different quiz with the same question numbers, close this and put the export in a folder of its own.",
+      ),
+    screen !== "find" &&
+      unknown.rows > 0 &&
+      h(
+        "p.caution",
+        null,
+        `${count(unknown.rows, "answer")} cannot be graded, because ${state.question_file} lacks the question: ${some(unknown.questions) || "it has no id"}. `,
+        unknown.questions.length > 0 &&
+          h("button.plain", { type: "button", onclick: add }, "Add to the questions"),
+      ),
+    (screen === "questions" || screen === "finish") &&
+      passed.length > 0 &&
+      h("p.quiet", null, `Not graded here: ${some(passed)}.`),
   );
 }
 
@@ -84,11 +106,13 @@ document.addEventListener("keydown", (event) => {
 
 $("show-keys").addEventListener("click", () => $("keys").showModal());
 $("names").checked = false;
-$("names").addEventListener("change", () => act(async () => {
-  view.names = $("names").checked;
-  await call("state", { key: state.item?.key });
-  if (screen !== "questions") SCREENS[screen].arrive();
-}));
+$("names").addEventListener("change", () =>
+  act(async () => {
+    view.names = $("names").checked;
+    await call("state", { key: state.item?.key });
+    if (screen !== "questions") SCREENS[screen].arrive();
+  }),
+);
 
 act(async () => {
   while ((await call("state")).loading) await new Promise((resolve) => setTimeout(resolve, POLL_MS));

@@ -17,14 +17,23 @@ export function drawChips(screen) {
   const chips = state.questions.map((question) => {
     const tally = state.progress.questions[question.id];
     const left = tally.unread ? `${number(tally.unread)} unread` : "done";
-    const open = () => act(async () => {
-      await Promise.all(leaving.map((save) => save()));
-      await go(screen, question.id);
-    });
+    const open = () =>
+      act(async () => {
+        await Promise.all(leaving.map((save) => save()));
+        await go(screen, question.id);
+      });
     const chip = h(
       "button",
       { type: "button", onclick: open },
-      h("span.title", null, h("b.id", null, question.id), " ", h("span.quiet.words", null, !question.untitled && question.question), " ", h("span.quiet", null, left)),
+      h(
+        "span.title",
+        null,
+        h("b.id", null, question.id),
+        " ",
+        h("span.quiet.words", null, !question.untitled && question.question),
+        " ",
+        h("span.quiet", null, left),
+      ),
       bar(tally),
     );
     markCurrent(chip, question.id === view.question);
@@ -44,7 +53,9 @@ const currentChip = () => $("chips").querySelector("[aria-current]");
 $("chips").addEventListener("keydown", (event) => {
   ({ ArrowRight: event.target.nextSibling, ArrowLeft: event.target.previousSibling })[event.key]?.focus();
 });
-events.addEventListener("arrive", () => currentChip()?.scrollIntoView({ block: "nearest", inline: "nearest" }));
+events.addEventListener("arrive", () =>
+  currentChip()?.scrollIntoView({ block: "nearest", inline: "nearest" }),
+);
 
 export function whatIsLeft(progress) {
   const goal = percent(progress.agreement);
@@ -52,8 +63,10 @@ export function whatIsLeft(progress) {
   if (progress.too_small) {
     return `This class is too small for a spot check to show ${goal} agreement, so expect to read nearly all. Repeats and like answers still save time.`;
   }
-  if (progress.to_read === null) return "The model is learning how you grade. An estimate comes after a few more grades.";
-  if (progress.to_read >= progress.unread) return `So far a spot check would not show ${goal} agreement with the model, so you may have to read them all.`;
+  if (progress.to_read === null)
+    return "The model is learning how you grade. An estimate comes after a few more grades.";
+  if (progress.to_read >= progress.unread)
+    return `So far a spot check would not show ${goal} agreement with the model, so you may have to read them all.`;
   return `About ${number(progress.to_read)} more to read, and the model should be able to take the rest at ${goal} agreement.`;
 }
 
@@ -65,13 +78,31 @@ export function ifStopped({ wrong, review_rows: rows }) {
 
 export function drawProgress() {
   const { progress } = state;
-  const part = (kind, size, words) => size > 0 && [h(`span.key.${kind}`, null, `${number(size)} ${words}`), " "];
+  const part = (kind, size, words) =>
+    size > 0 && [h(`span.key.${kind}`, null, `${number(size)} ${words}`), " "];
   fill(
     $("progress"),
-    h("h2.small", null, progress.unread ? `${count(progress.unread, "different answer")} unread` : "Nothing left to read", h("a", { href: "#finish" }, progress.unread ? "Stop" : "Finish")),
+    h(
+      "h2.small",
+      null,
+      progress.unread ? `${count(progress.unread, "different answer")} unread` : "Nothing left to read",
+      h("a", { href: "#finish" }, progress.unread ? "Stop" : "Finish"),
+    ),
     bar(progress),
-    h("p.quiet", null, part("person", progress.read, "graded"), part("model", progress.settled, "left to the model"), part("open", progress.unread, "unread")),
+    h(
+      "p.quiet",
+      null,
+      part("person", progress.read, "graded"),
+      part("model", progress.settled, "left to the model"),
+      part("open", progress.unread, "unread"),
+    ),
     h("p", null, whatIsLeft(progress)),
-    h("p.quiet", null, ifStopped(progress), progress.shown !== null && ` The spot check so far shows at least ${atLeast(progress.shown)} agreement.`),
+    h(
+      "p.quiet",
+      null,
+      ifStopped(progress),
+      progress.shown !== null &&
+        ` The spot check so far shows at least ${atLeast(progress.shown)} agreement.`,
+    ),
   );
 }

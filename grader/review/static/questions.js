@@ -17,14 +17,17 @@ function parseScale(text) {
   const parts = text.replace(/[[\]]/g, "").trim();
   const values = range
     ? Array.from({ length: Math.min(range[2] - range[1], MAX_LEVELS) + 1 }, (_, at) => Number(range[1]) + at)
-    : parts.split(/[\s;]/.test(parts) ? /[,;]?\s+|;/ : ",").map((part) => Number(part.replace(",", ".") || NaN));
+    : parts
+        .split(/[\s;]/.test(parts) ? /[,;]?\s+|;/ : ",")
+        .map((part) => Number(part.replace(",", ".") || NaN));
   const rising = values.every((value, at) => Number.isFinite(value) && (!at || value > values[at - 1]));
   return rising && values.length >= 2 && values.length <= MAX_LEVELS ? values : null;
 }
 
 /** The new score that is worth the nearest share of the top one. */
 function carried(score, from) {
-  const distance = (level) => Math.abs((level - scores[0]) / (scores.at(-1) - scores[0]) - (score - from[0]) / (from.at(-1) - from[0]));
+  const distance = (level) =>
+    Math.abs((level - scores[0]) / (scores.at(-1) - scores[0]) - (score - from[0]) / (from.at(-1) - from[0]));
   return scores.reduce((best, level) => (distance(level) <= distance(best) ? level : best));
 }
 
@@ -39,9 +42,21 @@ function referenceRow({ id = "", score, text = "", feedback = "" }) {
     "div.reference",
     { role: "group", "aria-label": "Model answer", referenceId: id, given: { score, scores } },
     h("select", { "aria-label": "Its score", onchange: pick }, scoreOptions(scores, score)),
-    h("textarea.text", { rows: 1, dir: "auto", value: text, "aria-label": "Answer", placeholder: "An answer that deserves this score" }),
+    h("textarea.text", {
+      rows: 1,
+      dir: "auto",
+      value: text,
+      "aria-label": "Answer",
+      placeholder: "An answer that deserves this score",
+    }),
     h("button.plain", { type: "button", onclick: remove }, "Remove"),
-    h("textarea.feedback", { rows: 1, dir: "auto", value: feedback, "aria-label": "Comment", placeholder: "Optional comment for students who answer like this" }),
+    h("textarea.feedback", {
+      rows: 1,
+      dir: "auto",
+      value: feedback,
+      "aria-label": "Comment",
+      placeholder: "Optional comment for students who answer like this",
+    }),
   );
   return row;
 }
@@ -54,13 +69,24 @@ export function draw() {
   edited = false;
   const at = state.questions.indexOf(question);
   const last = at === state.questions.length - 1;
-  fill($("question-title"), h("span.id", null, question.id), " ", `Question ${at + 1} of ${state.questions.length}`);
-  fill($("question-help"), state.setting_up && "Check each question's scores and type a model answer. Both can be changed later.");
+  fill(
+    $("question-title"),
+    h("span.id", null, question.id),
+    " ",
+    `Question ${at + 1} of ${state.questions.length}`,
+  );
+  fill(
+    $("question-help"),
+    state.setting_up && "Check each question's scores and type a model answer. Both can be changed later.",
+  );
   $("question-text").value = question.untitled ? "" : question.question;
   $("question-context").value = question.context;
   $("scale").value = scores.join(" ");
   $("points").value = question.points ?? "";
-  fill($("reference-rows"), (question.references.length ? question.references : [{ score: scores.at(-1) }]).map(referenceRow));
+  fill(
+    $("reference-rows"),
+    (question.references.length ? question.references : [{ score: scores.at(-1) }]).map(referenceRow),
+  );
   fill($("question-saved"), `Kept in ${state.question_file}`);
   $("save-next").hidden = $("save-next").disabled = last;
   $("save-next").classList.toggle("primary", state.setting_up);
@@ -70,30 +96,47 @@ export function draw() {
 
 function changeScale() {
   const typed = parseScale($("scale").value);
-  $("scale").setCustomValidity(typed ? "" : `Type 2 to ${MAX_LEVELS} numbers, lowest first, such as 0 0.5 1.`);
+  $("scale").setCustomValidity(
+    typed ? "" : `Type 2 to ${MAX_LEVELS} numbers, lowest first, such as 0 0.5 1.`,
+  );
   scores = typed ?? scores;
   $("points").placeholder = scores.at(-1);
-  for (const row of $("reference-rows").children) fill(row.firstChild, scoreOptions(scores, carried(row.given.score, row.given.scores)));
+  for (const row of $("reference-rows").children)
+    fill(row.firstChild, scoreOptions(scores, carried(row.given.score, row.given.scores)));
   const rescaled = `${scores}` !== `${original.scores}`;
   const waiting = !rescaled && state.waiting[original.id];
   const from = waiting ? waiting.scores : original.scores;
-  const carry = () => act(async () => {
-    await call("carry", { mapping: mapping() });
-    await go("grade");
-  });
+  const carry = () =>
+    act(async () => {
+      await call("carry", { mapping: mapping() });
+      await go("grade");
+    });
   $("mapping").hidden = !waiting && !(rescaled && state.graded.includes(original.id));
-  fill($("mapping-words"), waiting
-    ? `${count(waiting.grades, "grade")} wait, from before this question changed. It then read: ${waiting.question}`
-    : "The grades that were given on the old scale will be carried over like this:");
+  fill(
+    $("mapping-words"),
+    waiting
+      ? `${count(waiting.grades, "grade")} wait, from before this question changed. It then read: ${waiting.question}`
+      : "The grades that were given on the old scale will be carried over like this:",
+  );
   fill(
     $("mapping-list"),
-    from.map((score) => h("label", null, `${score} becomes`, h("select", { name: score }, scoreOptions(scores, carried(score, from))))),
+    from.map((score) =>
+      h(
+        "label",
+        null,
+        `${score} becomes`,
+        h("select", { name: score }, scoreOptions(scores, carried(score, from))),
+      ),
+    ),
     waiting && h("button", { type: "button", onclick: carry }, "Carry them over"),
   );
 }
 
 function mapping() {
-  return [...$("mapping-list").querySelectorAll("select")].map((menu) => [Number(menu.name), Number(menu.value)]);
+  return [...$("mapping-list").querySelectorAll("select")].map((menu) => [
+    Number(menu.name),
+    Number(menu.value),
+  ]);
 }
 
 export function arrive() {
@@ -102,18 +145,28 @@ export function arrive() {
   announce($("question-title").innerText);
   attempt(async () => {
     const { samples } = await (await post("samples", { question: original.id })).json();
-    fill($("samples"), samples.map((text) => h("li", null, h("p.long", { dir: "auto" }, text))));
+    fill(
+      $("samples"),
+      samples.map((text) => h("li", null, h("p.long", { dir: "auto" }, text))),
+    );
   });
 }
 
 async function save() {
   if (!edited) return;
-  if (!$("question-form").reportValidity()) throw new Error("This question is not saved yet: check its scores and points.");
+  if (!$("question-form").reportValidity())
+    throw new Error("This question is not saved yet: check its scores and points.");
   const references = [...$("reference-rows").children].map((row) => ({
     id: row.referenceId,
     score: Number(row.firstChild.value),
-    text: unlessSame(row.querySelector(".text"), original.references.find(({ id }) => id === row.referenceId)?.text),
-    feedback: unlessSame(row.querySelector(".feedback"), original.references.find(({ id }) => id === row.referenceId)?.feedback),
+    text: unlessSame(
+      row.querySelector(".text"),
+      original.references.find(({ id }) => id === row.referenceId)?.text,
+    ),
+    feedback: unlessSame(
+      row.querySelector(".feedback"),
+      original.references.find(({ id }) => id === row.referenceId)?.feedback,
+    ),
   }));
   await call("question", {
     version: original.version,
@@ -145,10 +198,19 @@ leaving.push(save);
 $("question-form").addEventListener("input", (event) => (edited ||= !$("mapping").contains(event.target)));
 $("scale").addEventListener("input", changeScale);
 $("add-reference").addEventListener("click", () => {
-  $("reference-rows").appendChild(referenceRow({ score: scores[0] })).querySelector("textarea").focus();
+  $("reference-rows")
+    .appendChild(referenceRow({ score: scores[0] }))
+    .querySelector("textarea")
+    .focus();
 });
 $("question-form").addEventListener("keydown", (event) => {
-  if (event.key !== "Enter" || event.shiftKey || event.isComposing || !event.target.matches("input, textarea")) return;
+  if (
+    event.key !== "Enter" ||
+    event.shiftKey ||
+    event.isComposing ||
+    !event.target.matches("input, textarea")
+  )
+    return;
   event.preventDefault();
   const boxes = [...$("question-form").querySelectorAll("input, textarea")];
   (boxes[boxes.indexOf(event.target) + 1] ?? $("question-form").querySelector(".primary:enabled")).focus();

@@ -6,7 +6,15 @@ import { $, fill } from "./dom.js";
 export const state = { questions: [] };
 
 /** This tab's own choices, which outlast a reload. */
-export const view = { question: null, together: false, pinned: false, run: 0, ...JSON.parse(sessionStorage.getItem("view")), names: false, audit: false };
+export const view = {
+  question: null,
+  together: false,
+  pinned: false,
+  run: 0,
+  ...JSON.parse(sessionStorage.getItem("view")),
+  names: false,
+  audit: false,
+};
 
 export const events = new EventTarget();
 export const questionOf = (id) => state.questions.find((question) => question.id === id);
@@ -42,9 +50,15 @@ export async function attempt(action) {
 
 /** Everything goes in the body, so that no answer or name ends up in an address. */
 export async function post(name, body) {
-  const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  const options = {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify(body),
+  };
   const response = await fetch(`api/${name}`, options).catch(() => {
-    throw new Error("grader has stopped, so that last step was not saved. All before it was. Run the same command again to go on.");
+    throw new Error(
+      "grader has stopped, so that last step was not saved. All before it was. Run the same command again to go on.",
+    );
   });
   if (!response.ok) throw new Error((await response.json()).error);
   return response;
@@ -52,7 +66,11 @@ export async function post(name, body) {
 
 /** Do something on the server, and redraw from the state that it sends back. */
 export async function call(name, body = {}) {
-  const facts = { screen: location.hash.slice(1), version: state.version, stay: view.pinned || view.run < LEAST_RUN };
+  const facts = {
+    screen: location.hash.slice(1),
+    version: state.version,
+    stay: view.pinned || view.run < LEAST_RUN,
+  };
   const reply = await (await post(name, { ...body, view: { ...view, ...facts } })).json();
   Object.assign(state, { loading: null }, reply);
   view.question = reply.question ?? view.question;
