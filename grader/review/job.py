@@ -45,8 +45,9 @@ class _Step:
 class Review:
     """A sitting on one file of responses. Each grade is in the store when `grade` returns.
 
-    The arguments are those of `score_file`, and `name` says who grades. Where there are no questions, a
-    `questions.yaml` is drafted. Leaving the `with` block writes the scored file. Threads may share it.
+    The arguments are those of `score_file`, `name` says who grades, and `seed` fixes a new sitting's random
+    draws. Where there are no questions, a `questions.yaml` is drafted. Leaving the `with` block writes the
+    scored file. Threads may share it.
     """
 
     def __init__(
@@ -61,6 +62,7 @@ class Review:
         device: str = "auto",
         columns: ReadOptions = DEFAULTS,
         name: str | None = None,
+        seed: int | None = None,
     ) -> None:
         job = plan_job(
             responses,
@@ -88,7 +90,7 @@ class Review:
         """Of the scored file, once it has been written."""
         self.lock = RLock()
         self._stored: StoredSitting | None = None
-        self._is_closed = False
+        self._seed, self._is_closed = seed, False
         self._skipped: set[int] = set()
         self._steps: list[_Step | None] = []
         self._own_revision: dict[int, int] = {}  # Of this review's latest decision on each group
@@ -340,7 +342,9 @@ class Review:
             self._is_closed = False
             if self.job.question_file and self._question_file_state() != self._file_state:
                 self._use(read_questions(self.job.question_file))
-            self._stored = self._stored or StoredSitting(self.answered.table, self._scorer, self._store)
+            self._stored = self._stored or StoredSitting(
+                self.answered.table, self._scorer, self._store, self._seed
+            )
             with self._stored.turn(writes=writes) as sitting:
                 yield sitting, self._stored.roll
 

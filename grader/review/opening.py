@@ -1,7 +1,9 @@
 """What a review starts from: the questions, drafted if there are none, and the rows that answer them."""
 
+import time
 from collections import Counter
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, count
@@ -9,6 +11,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from filelock import Timeout
 
 from grader.errors import GraderError
 from grader.files import exclusive, locked, reading, refuse_overwrite
@@ -25,7 +28,7 @@ from grader.scoring.scorer import Scorer
 from grader.tables.formats import check_writable
 from grader.tables.sheet import as_text
 
-_WAIT_SECONDS = 300
+_POLL_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -53,9 +56,19 @@ def check_output(job: Job) -> None:
         pass
 
 
-def in_turn(path: Path) -> AbstractContextManager[None]:
+@contextmanager
+def in_turn(path: Path) -> Iterator[None]:
     """Wait until no other review is writing this file. The file's own lock would refuse, not wait."""
-    return locked(path.with_name(f"{path.name}.review"), wait=_WAIT_SECONDS)
+    with ExitStack() as held:
+        while True:
+            try:
+                held.enter_context(locked(path.with_name(f"{path.name}.review")))
+                break
+            except GraderError as error:
+                if not isinstance(error.__context__, Timeout):
+                    raise
+                time.sleep(_POLL_SECONDS)
+        yield
 
 
 def with_questions(job: Job, scorer: Scorer) -> tuple[Job, Scorer]:

@@ -60,7 +60,7 @@ def test_each_text_is_read_once_and_its_repeats_get_the_grade_and_comment(tmp_pa
 def test_a_large_class_is_settled_by_a_blind_audit_and_a_later_sitting_shows_only_late_answers(tmp_path):
     rows = invented_rows(500)
     export = write_class(tmp_path, rows)
-    with grader.Review(export, agreement=0.6) as review:
+    with grader.Review(export, agreement=0.8, seed=0) as review:
         asked = finish(review)
     distinct = {(key, answer_key(text)) for _, key, text in rows}
     assert len({item.key for item in asked}) == len(asked) < len(distinct) / 2
@@ -74,7 +74,7 @@ def test_a_large_class_is_settled_by_a_blind_audit_and_a_later_sitting_shows_onl
     late = [["zoe", "plant", "Sadly the soil was too dry"], ["zoe", "heart", rows[1][2]]]
     write_class(tmp_path, rows + late)
     assert grader.score_file(export).statuses["review"] == 1
-    with grader.Review(export, agreement=0.6) as review:
+    with grader.Review(export, agreement=0.8, seed=0) as review:
         assert [item.response for item in finish(review)] == [late[0][2]]
     assert {key: row["score"] for key, row in scored(tmp_path).items() if key in result} == {
         key: row["score"] for key, row in result.items()
@@ -83,7 +83,7 @@ def test_a_large_class_is_settled_by_a_blind_audit_and_a_later_sitting_shows_onl
 
 def test_the_rest_can_be_accepted_at_the_agreement_shown_and_not_before(tmp_path):
     export = write_class(tmp_path, invented_rows(200))
-    with grader.Review(export, agreement=0.99) as review:
+    with grader.Review(export, agreement=0.99, seed=0) as review:
         with pytest.raises(grader.GraderError, match="No audit"):
             review.accept()
         while (review.progress().shown or 0) < 0.7:
@@ -202,8 +202,8 @@ def test_two_assistants_share_one_store_and_one_audit(tmp_path):
     rows = invented_rows(400)
     export = write_class(tmp_path, rows)
     with (
-        grader.Review(export, agreement=0.6, name="first") as first,
-        grader.Review(export, agreement=0.6, name="second") as second,
+        grader.Review(export, agreement=0.8, seed=0, name="first") as first,
+        grader.Review(export, agreement=0.8, seed=0, name="second") as second,
     ):
         same = first.next("plant"), second.next("plant")
         first.grade(same[0], 0)
@@ -282,7 +282,7 @@ def test_a_trained_model_asks_only_for_what_it_would_leave_in_review(tmp_path, t
     unread = {row["response"] for row in scored(tmp_path).values() if row["status"] == "review"}
     truth = dict(zip(table["response"].to_pylist(), table["human_score"].to_pylist(), strict=True))
     assert len(unread) < len(truth)
-    with grader.Review(export, agreement=0.7) as review:
+    with grader.Review(export, agreement=0.7, seed=0) as review:
         while item := review.next():
             assert item.response in unread
             review.grade(item, truth[item.response])

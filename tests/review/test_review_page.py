@@ -34,7 +34,7 @@ def open_page(browser):
         faults = []
 
         def open_page(export, **options):
-            page = Page(stack.enter_context(grader.Review(export, **options)))
+            page = Page(stack.enter_context(grader.Review(export, seed=0, **options)))
             address = stack.enter_context(serving(page))
             tab = stack.enter_context(browser.new_context()).new_page()
             tab.on("pageerror", faults.append)
@@ -151,7 +151,7 @@ def test_the_page_proposes_other_questions_until_the_audit_takes_the_rest(tmp_pa
 
 
 def test_like_answers_are_graded_at_one_stroke_but_for_the_unticked(tmp_path, open_page):
-    endings = ["", " I guess", " I am sure", " of course", " not"]
+    endings = ["", " I guess", " I believe", " of course", " not"]
     rows = [[f"s{at}", "plant", f"the cupboard is dark{ending}"] for at, ending in enumerate(endings)]
     tab, review = open_page(write_class(tmp_path, rows))
     while "not" in answer(tab):

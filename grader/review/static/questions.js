@@ -71,9 +71,10 @@ export function draw() {
   const last = at === state.questions.length - 1;
   fill(
     $("question-title"),
+    "Question ",
     h("span.id", null, question.id),
     " ",
-    `Question ${at + 1} of ${state.questions.length}`,
+    h("span.quiet", null, `${at + 1} of ${state.questions.length}`),
   );
   fill(
     $("question-help"),
@@ -218,10 +219,11 @@ $("question-form").addEventListener("keydown", (event) => {
 $("question-form").addEventListener("submit", (event) => {
   event.preventDefault();
   act(async () => {
+    const start = state.setting_up ? state.questions[0].id : original.id;
     await save();
     const at = state.questions.findIndex(({ id }) => id === original.id);
     if (event.submitter.value === "next") await go("questions", state.questions[at + 1].id);
-    else await go("grade", state.setting_up ? state.questions[0].id : original.id);
+    else await go("grade", start);
   });
 });
 addEventListener("beforeunload", (event) => edited && event.preventDefault());
