@@ -18,7 +18,6 @@ from grader.files import exclusive, locked, reading, refuse_overwrite
 from grader.jobs.file import with_a_known_question
 from grader.jobs.job import STANDARD_OUTPUT, Job
 from grader.jobs.question_draft import draft_questions, make_draft
-from grader.jobs.summary import showable
 from grader.questions.bank import QuestionBank
 from grader.questions.matching import Matcher
 from grader.records import seal_draft
@@ -28,6 +27,7 @@ from grader.scoring.scorer import Scorer
 from grader.tables.formats import check_writable
 from grader.tables.sheet import as_text
 
+_IDS_LISTED = 100
 _POLL_SECONDS = 0.05
 
 
@@ -128,7 +128,7 @@ def read_answered(job: Job, questions: QuestionBank) -> Answered:
     unknown = as_text(table["question_id"]).filter(pc.invert(known))
     return Answered(
         table.filter(known),
-        showable(unknown.unique().to_pylist()),
+        [key[:40] for key in unknown.unique()[:_IDS_LISTED].to_pylist() if key.strip()],
         len(unknown),
         responses.passed_over,
         responses.layout,

@@ -197,6 +197,11 @@ def test_a_grade_is_found_by_student_and_changed_and_markup_stays_text(tmp_path,
 def test_a_changed_scale_carries_the_grades_and_a_narrow_window_holds_every_screen(tmp_path, open_page):
     tab, review = open_page(write_class(tmp_path, [*invented_rows(3), ["long", "plant", "x" * 3000]]))
     tab.set_viewport_size({"width": 340, "height": 700})
+    tab.get_by_role("button", name="plant").click()
+    press(tab)
+    while "xxx" not in answer(tab):
+        press(tab, "s")
+    expect(tab.locator("#about")).to_contain_text("There is more")
     review.grade(review.find("xxx")[0][0].item, 1)
     for screen in ("Find", "Finish", "Grade", "Questions"):
         tab.get_by_role("navigation", name="Screens").get_by_text(screen).click()

@@ -18,6 +18,7 @@ const ticked = () =>
   likeBoxes()
     .filter((box) => box.checked)
     .map((box) => Number(box.value));
+const overflows = (box) => box.scrollHeight > box.clientHeight + 1;
 const spellings = (score) => [`${score}`, `${score}`.replace(/^(-?)0\./, "$1.")];
 
 export function draw() {
@@ -29,7 +30,7 @@ export function draw() {
     $("adopt").checked = false;
     $("response").scrollTop = 0;
   }
-  fill($("prompt"), heading(question));
+  fill($("prompt"), heading(question)).classList.toggle("wordy", question.question.length > 150);
   fill($("context"), question.context).hidden = !question.context;
   fill(
     $("references"),
@@ -41,8 +42,7 @@ export function draw() {
   $("rest").hidden = Boolean(item);
   if (item) drawAnswer(item);
   else drawRest();
-  for (const box of [$("context"), $("response"), $("references")])
-    box.tabIndex = box.scrollHeight > box.clientHeight ? 0 : -1;
+  for (const box of [$("context"), $("response"), $("references")]) box.tabIndex = overflows(box) ? 0 : -1;
   fill($("last"), strokes.at(-1)?.words ?? "Each grade is saved as you give it.");
   $("undo").disabled = !strokes.length;
   drawProgress();
@@ -57,6 +57,8 @@ function drawAnswer(item) {
   fill(
     $("about"),
     item.audit && h("span.tag", null, "Spot check"),
+    // Some systems hide scroll bars.
+    overflows($("response")) && h("span.tag.warn", null, "There is more: scroll, or Tab and ↓"),
     item.copies > 1 && h("span.tag", null, `${item.copies.toLocaleString("en")} students wrote this`),
     item.flag && h("span.tag.warn", null, item.flag[0].toUpperCase() + item.flag.slice(1)),
     h("span.quiet", { dir: "auto" }, some(item.students)),
@@ -88,6 +90,8 @@ function drawAnswer(item) {
       ),
     ),
   );
+  // Nobody should grade by default what they cannot see in full.
+  for (const box of likeBoxes()) box.checked &&= !overflows(box.nextSibling);
   drawLikeWords();
 }
 
