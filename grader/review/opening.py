@@ -42,6 +42,15 @@ class Answered:
     layout: str
 
     @cached_property
+    def with_own_grades(self) -> list[str]:
+        """The questions for which the file itself has grades."""
+        return (
+            as_text(self.table["question_id"].filter(self.table["human_score"].is_valid()))
+            .unique()
+            .to_pylist()
+        )
+
+    @cached_property
     def sizes(self) -> Counter[str]:
         return Counter(as_text(self.table["question_id"]).to_pylist())
 

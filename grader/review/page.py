@@ -212,6 +212,7 @@ class Page:
             "version": self._version[1],
             "progress": progress,
             "graded": sorted(graded),
+            "graded_in_export": review.answered.with_own_grades,
             "waiting": {
                 key: {"scores": old.scores, "question": old.question, "grades": n}
                 for key, (old, n) in waiting.items()

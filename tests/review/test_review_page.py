@@ -202,6 +202,7 @@ def test_a_changed_scale_carries_the_grades_and_a_narrow_window_holds_every_scre
     while "xxx" not in answer(tab):
         press(tab, "s")
     expect(tab.locator("#about")).to_contain_text("There is more")
+    review.unskip()
     review.grade(review.find("xxx")[0][0].item, 1)
     for screen in ("Find", "Finish", "Grade", "Questions"):
         tab.get_by_role("navigation", name="Screens").get_by_text(screen).click()

@@ -112,6 +112,7 @@ function changeScale() {
       await call("carry", { mapping: mapping() });
       await go("grade");
     });
+  $("export-grades").hidden = !(rescaled && state.graded_in_export.includes(original.id));
   $("mapping").hidden = !waiting && !(rescaled && state.graded.includes(original.id));
   fill(
     $("mapping-words"),
