@@ -250,7 +250,7 @@ class Review:
     def progress(self) -> Progress:
         with self._turn() as (sitting, roll):
             forecast = sitting.progress()
-        return measure(roll, list(self.questions), forecast, self._scorer.agreement)
+        return measure(roll, list(self.questions), forecast, sitting.agreement)
 
     def accept(self) -> float:
         """Leave the unread answers to the model at the agreement shown so far, which is returned."""
@@ -343,7 +343,7 @@ class Review:
             if self.job.question_file and self._question_file_state() != self._file_state:
                 self._use(read_questions(self.job.question_file))
             self._stored = self._stored or StoredSitting(
-                self.answered.table, self._scorer, self._store, self._seed
+                self.answered.table, self._scorer, self._store, self.job.agreement, self._seed
             )
             with self._stored.turn(writes=writes) as sitting:
                 yield sitting, self._stored.roll

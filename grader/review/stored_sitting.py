@@ -25,8 +25,10 @@ T = TypeVar("T")
 class StoredSitting:
     """The store's grades and journal are the truth. `roll` and `sitting` follow them at each `turn`."""
 
-    def __init__(self, table: pa.Table, scorer: Scorer, store: GradeStore, seed: int | None) -> None:
-        self._scorer, self._store, self._seed = scorer, store, seed
+    def __init__(
+        self, table: pa.Table, scorer: Scorer, store: GradeStore, agreement: float | None, seed: int | None
+    ) -> None:
+        self._scorer, self._store, self._agreement, self._seed = scorer, store, agreement, seed
         self.roll = Roll(table, scorer, store)
         self._answers: dict[str, Answers] = {}
         self._inspect(scorer.questions)
@@ -116,9 +118,10 @@ class StoredSitting:
         records = self._records(0)
         self._saved, self._is_indexed = len(records), False
         grades = self._grades(self._answers)
-        self._sitting = sitting = Sitting(
-            self._answers.values(), self._scorer.agreement, grades, records, self._seed
-        )
+        # A stricter agreement takes back what was settled, which leaving out the option must not do.
+        earlier = (record["asked"] for record in reversed(records) if record["kind"] == "settle")
+        agreement = self._agreement or next(earlier, self._scorer.agreement)
+        self._sitting = sitting = Sitting(self._answers.values(), agreement, grades, records, self._seed)
         if not any(record["kind"] == "reopen" for record in sitting.journal[self._saved :]):
             self._cover_earlier_settlements(sitting)
         return sitting

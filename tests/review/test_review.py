@@ -71,6 +71,10 @@ def test_a_large_class_is_settled_by_a_blind_audit_and_a_later_sitting_shows_onl
     right = [float(result[student, key]["score"]) == true_score(key, text) for student, key, text in rows]
     assert sum(right) >= 0.8 * len(rows)
 
+    for agreement, unread in ((None, False), (0.99, True), (0.8, False)):
+        with grader.Review(export, agreement=agreement) as review:
+            assert bool(review.progress().unread) == unread
+
     late = [["zoe", "plant", "Sadly the soil was too dry"], ["zoe", "heart", rows[1][2]]]
     write_class(tmp_path, rows + late)
     assert grader.score_file(export).statuses["review"] == 1
