@@ -15,7 +15,7 @@ from grader.scoring.decisions import GIVEN, MATCH_CONFIDENCE, REASONS, Authority
 from grader.tables.sheet import is_filled
 
 _STATUSES = list(Status)
-_MERE_DOUBTS = [NONE, REASONS.index(Reason.LOW_CONFIDENCE), REASONS.index(Reason.NO_EVIDENCE)]
+_MERE_DOUBTS = [NONE, *map(REASONS.index, (Reason.LOW_CONFIDENCE, Reason.NO_EVIDENCE, Reason.CHECK_VALUE))]
 
 
 class Answers(NamedTuple):

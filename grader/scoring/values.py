@@ -13,7 +13,9 @@ import numpy as np
 import pyarrow as pa
 
 from grader.arrays import Flags, Floats, Ints
+from grader.inference.meaning_tables import meaning_tables
 from grader.inference.outlines import near_misses, outlines
+from grader.inference.words import look_up, split_words, word_ids
 from grader.questions.bank import Question
 from grader.scoring.copies import NONE
 from grader.scoring.quantities import Quantity, quantities
@@ -22,11 +24,12 @@ from grader.scoring.value_verdicts import Verdict, judge
 from grader.text import collapse_spaces
 from grader.text.terms import NOT, terms_of
 
-RULE_CONFIDENCE = 0.9
-"""The confidence in a score that a rule gave against the model. benchmarks/values.py measures it."""
+RULE_CONFIDENCE = 0.85
+"""The confidence in a score that a rule gave against the model. benchmarks/values.py shows how it fares."""
 
 _NO_OUTLINES = np.zeros((0, 2), np.int64)
 _LONGEST_ANSWER = 2000
+_MOST_LETTERS_APART = 6
 
 
 @dataclass(frozen=True)
@@ -100,7 +103,9 @@ class ValueRules:
             alike = np.flatnonzero(self._outlines[:, 0] == answer_outlines[row, 0])
             alike = alike[self._labels[alike] > 0]
             if len(alike) and all(self._contradicts(texts[row], index) for index in alike.tolist()):
-                found.below[row] = self._labels[alike].min()
+                found.below[row] = self._labels[alike].min() if self._trained else 1
+        if not self._trained:
+            self._find_opposites(texts, found)
         if self._values or self._needed:
             for row, text in enumerate(texts):
                 if len(text := collapse_spaces(text)) <= _LONGEST_ANSWER:
@@ -110,6 +115,19 @@ class ValueRules:
         labels = np.where(np.arange(levels) < found.below[:, None], logits, -np.inf).argmax(1)
         labels[found.matched != NONE] = self._labels[found.matched[found.matched != NONE]]
         return replace(found, overruled=np.where(labels == logits.argmax(1), NONE, labels))
+
+    def _find_opposites(self, texts: list[str], found: Findings) -> None:
+        """The opposite of one word is a change of sign too: "it decreases" for "it increases"."""
+        lengths = np.array(list(map(len, texts)))
+        is_new = ~np.isin(found.outlines[:, 1], self._outlines[:, 1])
+        for reference, label in zip(self._question.references, self._labels.tolist(), strict=True):
+            close = is_new & (abs(lengths - len(reference.text)) <= _MOST_LETTERS_APART) & (label > 0)
+            meant = split_words(reference.text.rstrip(".")) if close.any() else []
+            for row in np.flatnonzero(close).tolist():
+                written = split_words(texts[row].rstrip("."))
+                changed = [pair for pair in zip(written, meant, strict=False) if pair[0] != pair[1]]
+                if len(written) == len(meant) and len(changed) == 1 and _are_opposites(*changed[0]):
+                    found.below[row], found.doubted[row] = 1, True
 
     def _compare(self, text: str, found: Findings, row: int) -> None:
         if self._needed:
@@ -169,3 +187,10 @@ class ValueRules:
 @lru_cache(maxsize=4096)
 def value_rules(question: Question, trained: bool) -> ValueRules:
     return ValueRules(question, trained)
+
+
+def _are_opposites(first: str, second: str) -> bool:
+    opposites = meaning_tables().opposites
+    places = look_up(word_ids([first, second]), opposites.words)
+    one, other = opposites.axes[places]
+    return bool((places >= 0).all() and np.isin(-one[one != 0], other).any())

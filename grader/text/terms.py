@@ -15,7 +15,7 @@ NUMBER_WORDS = dict(zip(f"{_TO_NINETEEN} {_TENS}".split(), [*range(20), *range(2
 SCALE_WORDS = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
 DIGITS = r"(?:[1-9]\d{0,2}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.)])\.\d+"
 
-_AUXILIARIES = "is are was were do does did has have had would could should"
+_AUXILIARIES = "am is are was were do does did has have had would could should"
 _NEGATIONS = frozenset(
     ["no", "not", "never", "none", "neither", "cannot", "cant", "wont"]
     + [f"{verb}nt" for verb in _AUXILIARIES.split()]

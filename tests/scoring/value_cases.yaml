@@ -185,3 +185,9 @@
   reference: "SELECT * FROM t;"
   wrong: ["SELECT * FROM u;"]
   unsure: ["select * from t"]
+- question: "What does a catalyst do?"
+  reference: "It makes the reaction faster by lowering the activation energy."
+  wrong: ["It makes the reaction slower by lowering the activation energy."]
+- question: "Is the empty list truthy?"
+  reference: "False"
+  wrong: ["True"]
