@@ -8,7 +8,7 @@ import pytest
 
 import grader
 
-EXAMPLES = Path(__file__).parent.parent / "examples"
+EXAMPLES = Path(__file__).parent / "biology"
 OPENINGS = ["", "I think", "Well,", "My answer:", "Probably", "In short,", "We learnt that", "I would say"]
 ENDINGS = ["", "I guess.", "That is why.", "As we saw in class.", "I am sure.", "That is my answer."]
 

@@ -13,7 +13,7 @@ from grader.jobs.current import read_current
 from grader.questions.question_file import read_questions
 from grader.tables.formats import open_sheet
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+EXAMPLES = Path(__file__).parent / "biology"
 QUESTION_FILE = EXAMPLES / "questions.yaml"
 QUESTIONS = read_questions(QUESTION_FILE)
 SEEDLING, SOIL, HEART = (question.question for question in QUESTIONS.values())

@@ -152,3 +152,7 @@ def test_a_timed_run_takes_no_grade_from_work(data, work, monkeypatch):
     assert grader.score_file(source, model=model).statuses["human"] == 1
     time_score(source, work, "--model", model, "--summary", work / "summary.json")
     assert '"human"' not in (work / "summary.json").read_text()
+
+
+def test_store(run, data, work):
+    assert len(run("store.py", data, work, "--grades", 20)["20"]) == 3

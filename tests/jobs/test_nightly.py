@@ -8,6 +8,7 @@ import sys
 import time
 import zipfile
 from functools import partial
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -399,3 +400,9 @@ def test_the_summary_replaces_nothing_but_a_summary(tmp_path, tiny_model, name):
     result = grader("score", "in.csv", "-o", "out.csv", "--model", model, "--summary", name, cwd=tmp_path)
     assert result.returncode == 2
     assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == before
+
+
+def test_the_example_shows_more_settled_rows_than_rows_to_review(tmp_path):
+    example = Path(__file__).parents[2] / "examples" / "responses.csv"
+    statuses = score_file(example, tmp_path / "out.csv").statuses
+    assert statuses["auto"] > statuses["review"] > 0
