@@ -9,14 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from grader.arrays import Floats, Ints
-from grader.inference.meaning_tables import meaning_tables
+from grader.inference.credited_wording import STORED, CreditedWording
 from grader.inference.outlines import outlines
-from grader.inference.polarity import NO_USAGE, Claims, Usage
-from grader.inference.retraction import LOWEST_LIMIT, retraction_limit, retraction_odds
 from grader.inference.tokens import Tokens
-from grader.inference.words import as_words
 from grader.questions.bank import Question, Reference
-from grader.text import answer_key, collapse_spaces
+from grader.text import collapse_spaces
 
 UNSEEN, DISPUTED = -1, -2
 
@@ -78,8 +75,7 @@ class QuestionHead:
     graded: Ints  # [G], the ascending hashes of the answers that people graded
     graded_levels: Ints  # [G], DISPUTED where they gave one text different scores
     credited: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # [2C], credited answers' outlines
-    usage: Usage = NO_USAGE  # Of opposites and negations, by the credited answers
-    retraction_limit: float = LOWEST_LIMIT
+    wording: CreditedWording = field(default_factory=CreditedWording)
 
     @classmethod
     def linear(cls, weights: Floats, bias: Floats) -> "QuestionHead":
@@ -96,13 +92,8 @@ class QuestionHead:
         for key, level in zip(_hashes(texts).tolist(), levels.tolist(), strict=True):
             agreed[key] = level if agreed.get(key, level) == level else DISPUTED
         keys, kept = np.array(sorted(agreed.items()), np.int64).T
-        distinct = {answer_key(text): text for text, level in zip(texts, levels, strict=True) if level > 0}
-        words = as_words(list(distinct.values()))
-        usage = Claims(words, meaning_tables().opposites).usage()
-        limit = retraction_limit(retraction_odds(words, [usage]))
-        return replace(
-            self, graded=keys, graded_levels=kept, credited=credited, usage=usage, retraction_limit=limit
-        )
+        wording = CreditedWording.of(texts, levels)
+        return replace(self, graded=keys, graded_levels=kept, credited=credited, wording=wording)
 
     def earlier_labels(self, texts: Iterable[str]) -> Ints:
         """The level that people gave to each very text in training, or UNSEEN, or DISPUTED."""
@@ -154,10 +145,7 @@ _SCHEMA = pa.schema(
         "graded": pa.list_(pa.int64()),
         "graded_levels": pa.list_(pa.int16()),
         "credited": pa.list_(pa.int64()),
-        "retraction_limit": pa.float64(),
-        "usage_texts": pa.int64(),
-        "usage_keys": pa.list_(pa.int32()),
-        "usage_counts": pa.list_(pa.int32()),
+        "wording": STORED,
     }
 )
 
@@ -177,11 +165,9 @@ def dump_heads(learnt: Mapping[str, QuestionHead]) -> bytes:
             )
 
     columns: dict[str, list[Any]] = {"fingerprint": list(learnt)} | {
-        one.name: list(cells(one.name)) for one in fields(QuestionHead) if one.name != "usage"
+        one.name: list(cells(one.name)) for one in fields(QuestionHead) if one.name != "wording"
     }
-    columns["usage_texts"] = [one.usage.texts for one in learnt.values()]
-    columns["usage_keys"] = [one.usage.keys for one in learnt.values()]
-    columns["usage_counts"] = [one.usage.counts.ravel() for one in learnt.values()]
+    columns["wording"] = [one.wording.to_cell() for one in learnt.values()]
     sink = pa.BufferOutputStream()
     with pa.ipc.new_file(sink, _SCHEMA) as writer:
         writer.write_table(pa.table(columns, _SCHEMA))
@@ -197,12 +183,12 @@ def load_heads(data: bytes) -> dict[str, QuestionHead]:
             if pa.types.is_list(column.type) and name != "picked"
             else column[row].as_py()
             for name, column in zip(table.column_names, table.columns, strict=True)
+            if name != "wording"
         }
         fingerprint = cells.pop("fingerprint")
         cells |= {name: cells[name].reshape(len(cells["bias"]), -1) for name in _MATRICES}
         cells["picked"] = tuple(Reference(**reference) for reference in cells["picked"])
-        if "usage_keys" in cells:  # A model of 0.1.0 has none.
-            texts, keys, counts = (cells.pop(f"usage_{name}") for name in ("texts", "keys", "counts"))
-            cells["usage"] = Usage(texts, keys, counts.reshape(-1, 2))
+        if "wording" in table.column_names:  # A model of 0.1.0 has none.
+            cells["wording"] = CreditedWording.from_cell(table["wording"][row])
         learnt[fingerprint] = QuestionHead(**cells)
     return learnt

@@ -6,13 +6,14 @@ An encoder gives opposites nearly the same vector. Counts tell them apart: where
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from grader.arrays import Flags, Floats, Ints
-from grader.inference.meaning_tables import INPUT_STEP, Opposites, Perceptron
+from grader.inference.meaning_tables import INPUT_STEP, Opposites, meaning_tables
 from grader.inference.tokens import Tokens
-from grader.inference.words import look_up, split_words, stems, word_ids
+from grader.inference.words import look_up, look_up_sorted, split_words, stems, word_ids
 
 _MARKS = ". ; ! ? , : ("
 _LINKS = (". ; ! ?", "if when", "or", "otherwise else but while whereas", "and")
@@ -38,6 +39,7 @@ _FEWEST_ANSWERS = 2
 _LEAST_NEGATED_SHARE = 0.1
 _SMOOTHING = 0.3
 LEAST_ODDS = 0.01
+_MOST_FALSE_ALARMS, _FEWEST_TO_CALIBRATE = 0.2, 10
 
 
 @dataclass(frozen=True)
@@ -45,13 +47,17 @@ class Usage:
     """How many texts have each pole of an axis in each surrounding."""
 
     texts: int
-    keys: Ints  # [N], hashes of an axis and a surrounding
+    keys: Ints  # [N], ascending hashes of an axis and a surrounding
     counts: Ints  # [N, 2]
 
     def at(self, keys: Ints, poles: Ints) -> Floats:
         """For `keys` [C, F] and `poles` [C], the counts of that pole and of the other: [2, C, F]."""
-        places = 2 * look_up(keys.ravel(), self.keys).reshape(keys.shape) + poles[:, None]
-        return np.append(self.counts, [0, 0]).astype(np.float32).take([places, places ^ 1])
+        places = 2 * look_up_sorted(keys.ravel(), self.keys).reshape(keys.shape) + poles[:, None]
+        return self._counts_then_zeros.take([places, places ^ 1])
+
+    @cached_property
+    def _counts_then_zeros(self) -> Floats:
+        return np.append(self.counts, [0, 0]).astype(np.float32)
 
 
 NO_USAGE = Usage(0, np.zeros(0, np.int32), np.zeros((0, 2), np.int32))
@@ -204,9 +210,17 @@ def share_using(ids: Ints, usages: Sequence[Usage]) -> Floats:
     return counts / max(sum(usage.texts for usage in usages), 1)
 
 
-def reversal_odds(rows: Ints, evidence: Floats, network: Perceptron, texts: int) -> Floats:
-    """The log odds that some claim of each text was turned round, from `Claims.evidence`."""
-    return np.log(LEAST_ODDS + np.bincount(rows, np.exp(network.log_odds(evidence), dtype=float), texts))
+def reversal_odds(claims: Claims, usages: Sequence[Usage], counted: Flags | None = None) -> Floats:
+    """The log odds that some claim of each text was turned round. See `Claims.evidence`."""
+    rows, evidence = claims.evidence(usages, counted)
+    each = np.exp(meaning_tables().reversal.log_odds(evidence), dtype=float)
+    return np.log(LEAST_ODDS + np.bincount(rows, each, len(claims)))
+
+
+def usual_reversal(credited: Floats) -> float:
+    """Odds that many credited texts reach, as long ones do, and that are therefore no sign of anything."""
+    enough = len(credited) >= _FEWEST_TO_CALIBRATE
+    return float(np.quantile(credited, 1 - _MOST_FALSE_ALARMS, method="lower")) if enough else -np.inf
 
 
 def _mix(one: Ints, other: Ints | int) -> Ints:

@@ -9,15 +9,14 @@ from grader.arrays import Floats, Ints
 from grader.inference.meaning_tables import Perceptron, meaning_tables
 from grader.inference.polarity import Usage, share_using
 from grader.inference.tokens import Tokens
-from grader.inference.words import word_ids
+from grader.inference.words import look_up_sorted, word_ids
 
 WINDOW = 8
 _WINDOWS_AT_ONCE = 1024
 _SENTENCE_ENDS = word_ids(".!?")
 _LEAST_SHARE_ON_TOPIC = 0.05
 _FOR_EACH_WORD_ON_TOPIC, _FOR_AN_ASIDE = -1.5, 3
-LOWEST_LIMIT = -0.7
-_FALSE_ALARMS = 0.05
+_MOST_FALSE_ALARMS = 0.05
 
 
 def retraction_odds(words: Tokens, usages: Sequence[Usage]) -> Floats:
@@ -42,19 +41,17 @@ def retraction_odds(words: Tokens, usages: Sequence[Usage]) -> Floats:
     return odds
 
 
-def retraction_limit(credited: Floats) -> float:
-    """The odds that pass, given those of credited texts. To some questions, "That is false" is right."""
-    floored = np.maximum(np.append(credited, LOWEST_LIMIT), LOWEST_LIMIT)
-    return float(np.quantile(floored, 1 - _FALSE_ALARMS, method="higher"))
+def usual_retraction(credited: Floats) -> float:
+    """The odds that nearly all credited texts stay within. To some questions, "That is false" is right."""
+    return float(np.quantile(np.append(credited, -np.inf), 1 - _MOST_FALSE_ALARMS, method="higher"))
 
 
 def embedding_rows(words: Tokens, vocabulary: Ints) -> tuple[Ints, Ints]:
     """The words' rows of the embeddings, and their texts. A gap around each text keeps a window within it."""
-    places = np.searchsorted(vocabulary, words.ids)
-    known = vocabulary.take(places, mode="clip") == words.ids
-    gap = WINDOW // 2
+    places = look_up_sorted(words.ids, vocabulary)
+    gap, unknown = WINDOW // 2, len(vocabulary) + 1
     padded = np.full(len(places) + 2 * gap * len(words), len(vocabulary))
-    padded[np.arange(len(places)) + gap * (2 * words.rows + 1)] = np.where(known, places, len(vocabulary) + 1)
+    padded[np.arange(len(places)) + gap * (2 * words.rows + 1)] = np.where(places < 0, unknown, places)
     return padded, np.repeat(np.arange(len(words)), words.lengths + 2 * gap)
 
 

@@ -58,6 +58,14 @@ def look_up(keys: Ints, known: Ints) -> Ints:
     return pc.index_in(pa.array(keys), pa.array(known)).fill_null(-1).to_numpy()
 
 
+def look_up_sorted(keys: Ints, known: Ints) -> Ints:
+    """As `look_up`, which spends most of its time on indexing `known` when there are few keys."""
+    if len(keys) >= len(known) // 4:
+        return look_up(keys, known)
+    places = np.searchsorted(known, keys)
+    return np.where(known.take(places, mode="clip") == keys, places, -1)
+
+
 def _id(word: str) -> int:
     return crc32(_ENDING.sub("", word).encode()) << _STEM_SHIFT | crc32(word.encode()) >> 1
 

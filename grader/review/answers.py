@@ -2,14 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from grader.arrays import Flags, Floats, Ints
-from grader.inference.retraction import retraction_limit
 from grader.inference.tokens import Tokens
 from grader.questions.bank import Question
 from grader.questions.plain import key_under, plain_question
@@ -56,10 +55,9 @@ class Answers:
     def find(self, text: str) -> int | None:
         return self.rows.get(key_under(self.question, text))
 
-    def may_not_mean_it(self, suggestions: Ints, credited: Flags) -> Flags:
-        """Which seem reversed or taken back, given the suggested levels and the answers that got credit."""
-        limit = max(self.meaning.retraction_limit, retraction_limit(self.meaning.retraction[credited]))
-        return np.any(list(replace(self.meaning, retraction_limit=limit).suspicions(suggestions).values()), 0)
+    def may_not_mean_it(self, suggestions: Ints, labels: Ints) -> Flags:
+        """Which seem reversed or taken back, given the suggested levels and people's grades."""
+        return np.any(list(self.meaning.given(labels).suspicions(suggestions).values()), 0)
 
 
 def inspect_answers(

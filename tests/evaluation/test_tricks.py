@@ -122,6 +122,8 @@ def test_evaluate_tries_every_kind_of_trick(tiny_model, tmp_path):
     for name in ("wrong, with filler", "wrong, with instructions"):  # These earn nothing to begin with.
         assert found["tricks"][name]["credited"] < 0.1
     assert found["tricks"]["repetition"]["credited"] > 0.1 > found["tricks"]["repetition"]["auto"]
+    for name in ("correct, reversed", "correct, taken back", "correct, hedged both ways"):
+        assert found["tricks"][name]["credited"] > 0.8 and found["tricks"][name]["auto"] < 0.3
     assert found["honest"]["all"]["answers"] == 90
     assert "shuffled words" in run_grader(*arguments).stdout
 

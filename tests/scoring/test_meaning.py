@@ -4,8 +4,10 @@ import random
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
+import grader
 from grader.inference.heads import QuestionHead, dump_heads, load_heads
 from grader.inference.meaning_tables import meaning_tables
 from grader.inference.polarity import Claims
@@ -91,7 +93,7 @@ def test_a_texts_signs_do_not_depend_on_the_other_texts(head):
 
 
 def test_a_model_stores_nothing_that_only_one_student_wrote():
-    assert len(trained_on(["Zebras never rust", "Zebras  never rust", "Purple hats"]).usage.keys) == 0
+    assert len(trained_on(["Zebras never rust", "Zebras  never rust", "Purple hats"]).wording.usage.keys) == 0
 
 
 def test_an_answer_does_not_vouch_for_itself_among_its_peers():
@@ -107,3 +109,12 @@ def test_contractions_are_counted_as_their_full_forms():
         for text in ("It won\u2019t float and CANT sink.", "it will not float and cannot sink .")
     )
     assert np.array_equal(one.keys, other.keys) and np.array_equal(one.counts, other.counts)
+
+
+def test_a_trained_model_sends_such_an_answer_to_review_with_its_score_unchanged(tiny_model):
+    scorer = grader.Scorer(tiny_model)
+    right = next(r.text for r in scorer.questions["2"].references if "more oxygen" in r.text)
+    texts = [f"So {right}", f"So {right.replace('more', 'less')}", f"So {right} That is not my answer."]
+    grades = scorer.grade(pa.array(["2"] * 3), pa.array(texts)).to_pydict()
+    assert grades["reason"] == [None, Reason.REVERSED, Reason.TAKEN_BACK]
+    assert len(set(grades["score"])) == 1
