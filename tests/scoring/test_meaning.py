@@ -114,7 +114,7 @@ def test_contractions_are_counted_as_their_full_forms():
 def test_a_trained_model_sends_such_an_answer_to_review_with_its_score_unchanged(tiny_model):
     scorer = grader.Scorer(tiny_model)
     right = next(r.text for r in scorer.questions["2"].references if "more oxygen" in r.text)
-    texts = [f"So {right}", f"So {right.replace('more', 'less')}", f"So {right} That is not my answer."]
+    texts = [f"So {right}", f"So {right.replace('more', 'less')}", f"So {right} Or the other way."]
     grades = scorer.grade(pa.array(["2"] * 3), pa.array(texts)).to_pydict()
     assert grades["reason"] == [None, Reason.REVERSED, Reason.TAKEN_BACK]
     assert len(set(grades["score"])) == 1
