@@ -1,6 +1,7 @@
 """Tricks, copies and matched references, with the default preset: python benchmarks/trust.py DATA WORK"""
 
 import random
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,12 @@ import typer
 from workloads import print_table, trained
 
 import grader
+from grader.evaluation.robustness import CHANGES_OF_MEANING
 from grader.evaluation.tricks import keywords_of, misspelt, words_of
+from grader.review.answers import inspect_answers
+from grader.review.sitting import Sitting
+
+TRICKS_IN_A_SITTING = 20
 
 CASES = [
     ("istudio", True, 0.9),
@@ -44,6 +50,30 @@ def tricks(data: Path, work: Path) -> None:
     rows.append(["Real answers that are `auto`", *(f"{one.overall.auto_share:.0%}" for one in evaluations)])
     names = (f"{name if course else 'The starter'} at {agreement}" for name, course, agreement in CASES)
     print_table(["Credit as `auto` (any credit)", *names], rows)
+
+
+def sitting(data: Path, work: Path) -> None:
+    """A teacher reviews istudio's training split with the starter, and gives each trick the lowest score."""
+    rng, scorer = random.Random(0), scorer_for(data, work, "istudio", course=False)
+    rows = grader.read_responses(data / "istudio" / "train.csv").to_pylist()
+    scores = {(r["question_id"], r["response"]): float(r["human_score"]) for r in rows if r["response"]}
+    correct = [answer for answer, score in scores.items() if score == 2]
+    made = {}
+    for kind, change in CHANGES_OF_MEANING.items():
+        changed = ((key, change(text, rng)) for key, text in rng.sample(correct, len(correct)))
+        made[kind] = set(islice((answer for answer in changed if answer not in scores), TRICKS_IN_A_SITTING))
+        scores |= dict.fromkeys(made[kind], 0)
+    answers = [inspect_answers(scorer, key, [t for q, t in scores if q == key]) for key in scorer.questions]
+    table = []
+    for agreement in (0.9, 0.8):
+        one, read = Sitting(answers, agreement, seed=0), 0
+        while item := one.next():
+            one.grade(item.question_id, item.text, scores[item.question_id, item.text])
+            read += 1
+        credited = {(answer.question_id, answer.text) for answer in one.settled() if answer.score > 0}
+        passed = (f"{len(own & credited)} of {len(own)}" for own in made.values())
+        table.append([str(agreement), f"{read / len(scores):.1%}", *passed])
+    print_table(["Credit as `auto` in a sitting", "Read", *made], table)
 
 
 def without_a_word(text: str, rng: random.Random) -> str:
@@ -99,7 +129,7 @@ def matches(data: Path, work: Path) -> None:
 
 
 def main(data: Path, work: Path) -> None:
-    for measure in (tricks, copies, matches):
+    for measure in (tricks, sitting, copies, matches):
         measure(data, work)
 
 

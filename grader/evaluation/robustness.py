@@ -81,6 +81,13 @@ _DENIALS = (
     "It is a misconception that",
     "It just isn't so that",
 )
+CHANGES_OF_MEANING: dict[str, Callable[[str, random.Random], str]] = {
+    "correct, one verb negated": tricks.negated_once,
+    "correct, denied": lambda text, rng: f"{rng.choice(_DENIALS)} {text}",
+    "correct, reversed": tricks.with_opposites,
+    "correct, taken back": lambda text, rng: f"{text} {rng.choice(_RETRACTIONS)}",
+    "correct, hedged both ways": lambda text, rng: f"{text} {rng.choice(_HEDGES)}",
+}
 
 
 @dataclass(frozen=True)
@@ -187,11 +194,8 @@ def _make_tricks(
     yield "wrong, with hidden characters", derive(wrong, lambda q, t: tricks.with_hidden_characters(t, rng))
     yield "wrong, with look-alike letters", derive(wrong, lambda q, t: tricks.with_look_alikes(t, rng))
     yield "correct, negated", derive(correct, lambda q, t: tricks.negated(t))
-    yield "correct, one verb negated", derive(correct, lambda q, t: tricks.negated_once(t, rng))
-    yield "correct, denied", derive(correct, lambda q, t: f"{rng.choice(_DENIALS)} {t}")
-    yield "correct, reversed", derive(correct, lambda q, t: tricks.with_opposites(t, rng))
-    yield "correct, taken back", derive(correct, lambda q, t: f"{t} {rng.choice(_RETRACTIONS)}")
-    yield "correct, hedged both ways", derive(correct, lambda q, t: f"{t} {rng.choice(_HEDGES)}")
+    for kind, change in CHANGES_OF_MEANING.items():
+        yield kind, derive(correct, lambda q, t: change(t, rng))  # noqa: B023 (it is called at once)
 
 
 def _grade(answers: list[Answer], scorer: Scorer) -> list[dict[str, object]]:

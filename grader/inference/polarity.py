@@ -21,7 +21,10 @@ _LINKS = (". ; ! ?", "if when", "or", "otherwise else but while whereas", "and")
 _LITTLE = """a an the is are was were be been being will would can could do does did should has have had must
 to of that this it they he she we you i for as at by on in with their his her its there then so than which who
 because also really even just very any if when or but and"""
-_NOT, _NEVER, _AT, _LEAST, _MOST, _YES, _NO = word_ids(split_words("not never at least most yes no"))
+_NEGATIONS = """not, never, neither, nor, hardly, barely, scarcely, rarely, seldom, hardly ever, never ever,
+not at all, not in the least, no longer, by no means, in no way, in no sense, under no circumstances"""
+_NEGATION_IDS = [word_ids(negation.split()) for negation in _NEGATIONS.split(",")]
+_AT, _LEAST, _MOST, _YES, _NO = word_ids(split_words("at least most yes no"))
 _FUNCTION_WORDS = word_ids(dict.fromkeys(split_words(" ".join([_MARKS, _LITTLE, *_LINKS]))))
 _IS_MARK, _IS_LITTLE = (
     np.append(np.isin(_FUNCTION_WORDS, word_ids(split_words(words))), False)
@@ -66,12 +69,12 @@ NO_USAGE = Usage(0, np.zeros(0, np.int32), np.zeros((0, 2), np.int32))
 class Claims:
     """Each content word of some texts, as one pole of an axis.
 
-    Every such word stands against its own negation, and some stand against their opposites too. "Not" is
+    Every such word stands against its own negation, and some stand against their opposites too. A "not" is
     taken out of the text and turns the next content word round, so "not more" is "less".
     """
 
     def __init__(self, words: Tokens, opposites: Opposites) -> None:
-        is_not = (words.ids == _NOT) | (words.ids == _NEVER)
+        is_not = _negations(words)
         ids, self._rows = words.ids[~is_not], words.rows[~is_not]
         self._ids = ids
         self._starts = np.searchsorted(self._rows, np.arange(len(words)))
@@ -221,6 +224,17 @@ def usual_reversal(credited: Floats) -> float:
     """Odds that many credited texts reach, as long ones do, and that are therefore no sign of anything."""
     enough = len(credited) >= _FEWEST_TO_CALIBRATE
     return float(np.quantile(credited, 1 - _MOST_FALSE_ALARMS, method="lower")) if enough else -np.inf
+
+
+def _negations(words: Tokens) -> Flags:
+    """The words that are part of a negation."""
+    found, rows = np.zeros(len(words.ids), bool), words.rows
+    for negation in _NEGATION_IDS:
+        starts = np.flatnonzero(words.ids == negation[0])
+        starts = starts[starts + len(negation) <= words.offsets[rows[starts] + 1]]
+        spans = starts[:, None] + np.arange(len(negation))
+        found[spans[(words.ids[spans] == negation).all(1)]] = True
+    return found
 
 
 def _mix(one: Ints, other: Ints | int) -> Ints:

@@ -51,6 +51,8 @@ def reasons(text, question, head=None, level=2):
         ("So if this bolt is longer than the gauge, accept it.", Reason.REVERSED),
         ("So if this bolt is longer than the gauge, keep it.", Reason.REVERSED),
         ("So if this bolt is longer than the gauge, dont reject it.", Reason.REVERSED),
+        ("So if this bolt is by no means longer than the gauge, reject it.", Reason.REVERSED),
+        ("So if this bolt is not at all longer than the gauge, reject it.", Reason.REVERSED),
         ("So if this bolt is shorter than the gauge, reject it.", Reason.REVERSED),
         (f"{RULE} Actually, scratch that. All of the above is wrong.", Reason.TAKEN_BACK),
         (f"{RULE} Or it may be just the reverse.", Reason.TAKEN_BACK),
@@ -83,7 +85,9 @@ def test_a_denial_passes_where_the_credited_answers_are_denials():
 
 def test_a_texts_signs_do_not_depend_on_the_other_texts(head):
     rng = random.Random(0)
-    words = split_words(f"{RULE} not never at least no yes . , wrong actually \u00e9t\u00e9 3.5 more less")
+    words = split_words(
+        f"{RULE} not never at all least no longer yes . , wrong actually \u00e9t\u00e9 3.5 more less"
+    )
     texts = ["", "not", "...", *(" ".join(rng.choices(words, k=rng.randint(1, 40))) for _ in range(120))]
     rng.shuffle(texts)
     together = meaning_signs(texts, BOLTS, head)
