@@ -128,7 +128,7 @@ def _scale(points: float | None, grades: set[float]) -> tuple[float, ...]:
 
 def _entry(question: Question, untitled: bool) -> str:
     scale = question.scores
-    hint = "  # replace this with the question's text" if untitled else ""
+    hint = "  # the export does not have the question's text: type it here" if untitled else ""
     lines = [
         f"  - id: {_quoted(question.id)}",
         f"    question: {_quoted(question.question)}{hint}",

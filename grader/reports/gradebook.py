@@ -31,6 +31,14 @@ _REMEDIES = {
 """What to do about a reason that holds these words."""
 
 
+class NoTotalsError(GraderError):
+    """Every student would be `left_out`, each for the reason given."""
+
+    def __init__(self, message: str, left_out: Mapping[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.left_out = left_out or {}
+
+
 @dataclass(frozen=True)
 class Layout:
     """How a platform's import names a student."""
@@ -206,7 +214,7 @@ def _write(
     output = next(iter(tables))
     if not totals.counted:
         lines = [f"No student of {source} has a whole total, so {output} was not written."]
-        raise GraderError("\n".join(lines + describe_left_out(totals.left_out)))
+        raise NoTotalsError("\n".join(lines + describe_left_out(totals.left_out)), totals.left_out)
     with ExitStack() as stack:
         drafts = {path: stack.enter_context(replacing(path)) for path in tables}
         for path, table in tables.items():

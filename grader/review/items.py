@@ -8,15 +8,18 @@ import numpy as np
 from grader.arrays import Flags
 from grader.errors import GraderError
 from grader.outcomes import WHY, Basis, Reason
+from grader.questions.bank import Question
+from grader.questions.plain import plain_answer
 from grader.review import sitting
 from grader.review.roll import Roll
 from grader.review.strokes import may_differ
-from grader.text.markup import plain_text
+from grader.text.markup import TAG
 from grader.text.terms import terms_of
 
 _STUDENTS_LISTED = 20
 _LEAST_AGREEMENT = 0.5
 _GRADES_FOR_A_FORECAST = 10
+_UNSEEN = "the export does not hold this answer: look it up on your platform"
 _MERE_DOUBTS = (None, Reason.LOW_CONFIDENCE, Reason.NO_EVIDENCE, Reason.NO_REFERENCES, Reason.NOT_TRAINED)
 
 
@@ -93,6 +96,7 @@ def describe(roll: Roll, group: int, advice: sitting.Suggestion | None = None) -
     troubled = [*rows[roll.contested[rows]], group][0]
     reason = roll.reasons[troubled]
     flagged = reason not in _MERE_DOUBTS and why != sitting.Why.AUDIT
+    flag = _UNSEEN if roll.is_unseen[group] else WHY[Reason(reason)] if flagged else None
     visible = advice if isinstance(advice, sitting.Item) and not advice.hidden else None
     return Item(
         question_id=roll.question_ids[group],
@@ -104,7 +108,7 @@ def describe(roll: Roll, group: int, advice: sitting.Suggestion | None = None) -
         suggestion=visible.score if visible else None,
         confidence=visible.confidence if visible else None,
         audit=why == sitting.Why.AUDIT,
-        flag=WHY[Reason(reason)] if flagged else None,
+        flag=flag,
         is_unseen=bool(roll.is_unseen[group]),
     )
 
@@ -125,10 +129,11 @@ def check_items(roll: Roll, items: list[Item], row: int | None) -> None:
             raise GraderError("This answer's repeats have no person's grade, so grade them all at once.")
 
 
-def is_odd(one: str, other: str) -> bool:
-    """Whether two like answers differ in a negation, a number or a symbol, which likeness hardly sees."""
+def is_odd(question: Question, one: Item, other: Item) -> bool:
+    """Whether two like answers differ in a negation, number, symbol or tag, which likeness hardly sees."""
+    texts = [plain_answer(question, item.response) for item in (one, other)]
     ours, theirs = (
-        {term for term, decisive in terms_of(plain_text(text)) if decisive} for text in (one, other)
+        ({term for term, decisive in terms_of(text) if decisive}, TAG.findall(text)) for text in texts
     )
     return ours != theirs
 
@@ -145,6 +150,8 @@ def search(
 ) -> tuple[list[Found], int]:
     """A student's own rows first, then distinct answers, the latest graded first. Also how many there are."""
     graders = _graders(roll)
+    if graded_by and graded_by not in graders:
+        raise GraderError("'graded_by' takes 'person', 'model' or 'nobody'.")
     wanted = graders[graded_by] if graded_by else np.ones(len(roll.texts), bool)
     if question_id is not None:
         wanted = wanted & roll.rows_of(question_id)

@@ -12,6 +12,7 @@ import numpy as np
 from grader.arrays import Flags
 from grader.errors import GraderError
 from grader.grades.history import carry_over, waiting_grades
+from grader.grades.intake import take_in_folder
 from grader.grades.recording import user_name
 from grader.grades.store import GradeStore
 from grader.jobs.file import gather_grades, score_job
@@ -23,8 +24,21 @@ from grader.questions.question_file import read_questions
 from grader.responses.columns import DEFAULTS, ReadOptions
 from grader.review import strokes
 from grader.review.items import Found, Item, Progress, check_items, describe, measure, search
-from grader.review.opening import add_drafts, check_output, in_turn, read_answered, with_questions
-from grader.review.question_book import check_edit, check_score, with_reference, write_question
+from grader.review.opening import (
+    add_drafts,
+    check_output,
+    check_same_quiz,
+    in_turn,
+    read_answered,
+    with_questions,
+)
+from grader.review.question_book import (
+    check_edit,
+    check_score,
+    with_reference,
+    without_reference,
+    write_question,
+)
 from grader.review.roll import Roll
 from grader.review.sitting import Answer, Sitting
 from grader.review.stored_sitting import StoredSitting
@@ -34,10 +48,10 @@ from grader.text import quote_name
 
 @dataclass(frozen=True)
 class _Step:
-    """What one call of `grade` did. It can be undone while its question keeps this `content_key`."""
+    """What one call of `grade` did. It can be undone while the question keeps the text and scale it had."""
 
     item: Item
-    content_key: str
+    question: Question
     strokes: dict[int, strokes.Stroke]
     adopted: bool
 
@@ -80,12 +94,16 @@ class Review:
             scorer.predictor.network, uses_heads=not scorer.bundle.grades_new_questions
         )
         scorer.predictor.network = self._network
-        self._scorer, self._file_state = scorer, self._question_file_state()
+        self._scorer, self._questions_state = scorer, _file_state(self.job.question_file)
+        self._source_state = _file_state(job.source)
         self.answered = read_answered(self.job, scorer.questions)
         self._store, self._who = GradeStore(job.store), name or user_name()
-        self.notes = [
-            note for intake in gather_grades(self.job, self.questions, self._store) for note in intake.notes()
-        ]
+        self._output_state = _file_state(job.output)
+        with self._store:
+            intakes = gather_grades(self.job, self.questions, self._store)
+            if questions is None:
+                check_same_quiz(self.job, self.questions, self.answered, self._store)
+        self.notes = [note for intake in intakes for note in intake.notes()]
         self.summary: Summary | None = None
         """Of the scored file, once it has been written."""
         self.lock = RLock()
@@ -196,7 +214,7 @@ class Review:
                         done[one.key] = stroke = strokes.for_student(roll, row, score, comment)
                     self._record(roll, one, stroke.marks)
             self._skipped -= done.keys()
-            self._steps.append(_Step(items[0], question.content_key, done, adopt))
+            self._steps.append(_Step(items[0], question, done, adopt))
             return len(self._steps) - 1
 
     def undo(self, step: int | None = None) -> Item:
@@ -205,13 +223,12 @@ class Review:
             standing = [at for at, one in enumerate(self._steps) if one and step in (None, at)]
             last = self._steps[standing[-1]] if standing else None
             question = self.questions.get(last.item.question_id) if last else None
-            if not last or not question or question.content_key != last.content_key:
+            if not last or not question or question.content_key != last.question.content_key:
                 raise GraderError(
-                    "There is no grade to undo since the question last changed. Find it, and change it."
+                    "There is no grade to undo, or its question or export has changed. Find it and change it."
                 )
             if last.adopted:
-                kept = (r for r in question.references if r.text != last.item.response.strip())
-                self.edit_question(replace(question, references=tuple(kept)))
+                self.edit_question(without_reference(question, last.item.response, last.question))
             with self._turn(writes=True) as (_, roll):
                 for group, stroke in last.strokes.items():
                     self._record(roll, replace(last.item, key=group), stroke.undoing)
@@ -340,29 +357,35 @@ class Review:
     def _turn(self, *, writes: bool = False) -> Iterator[tuple[Sitting, Roll]]:
         with self.lock:
             self._is_closed = False
-            if self.job.question_file and self._question_file_state() != self._file_state:
+            if self.job.question_file and _file_state(self.job.question_file) != self._questions_state:
                 self._use(read_questions(self.job.question_file))
+            if (state := _file_state(self.job.source)) != self._source_state:
+                self._read_again(self.questions)
+                self._source_state = state
+            if (state := _file_state(self.job.output)) != self._output_state:
+                # Someone typed in the scored file meanwhile. A fault there waits until it is written again.
+                take_in_folder(self._store, self.job.output.parent, self.questions, self.job.input)
+                self._output_state = state
             self._stored = self._stored or StoredSitting(
                 self.answered.table, self._scorer, self._store, self.job.agreement, self._seed
             )
             with self._stored.turn(writes=writes) as sitting:
                 yield sitting, self._stored.roll
 
-    def _question_file_state(self) -> tuple[int, int] | None:
-        path = self.job.question_file
-        return (path.stat().st_mtime_ns, path.stat().st_size) if path and path.exists() else None
-
     def _use(self, questions: QuestionBank) -> None:
-        old, state = self.questions, self._question_file_state()
+        old, state = self.questions, _file_state(self.job.question_file)
         before, after = ([(q.fingerprint, keeps_tags(q)) for q in bank.values()] for bank in (old, questions))
         if before != after:
-            answered = read_answered(self.job, questions)
-            if not answered.table.equals(self.answered.table):  # The groups have other numbers now.
-                self._steps, self._skipped, self._own_revision = [None] * len(self._steps), set(), {}
-            self.answered, self._stored = answered, None
-        self._scorer, self._file_state = self._scorer.with_questions(questions), state
+            self._read_again(questions)
+        self._scorer, self._questions_state = self._scorer.with_questions(questions), state
         if self._stored:
             self._stored.use(self._scorer, [key for key in old if old[key] != questions[key]])
+
+    def _read_again(self, questions: QuestionBank) -> None:
+        answered = read_answered(self.job, questions)
+        if not answered.table.equals(self.answered.table):  # The groups have other numbers now.
+            self._steps, self._skipped, self._own_revision = [None] * len(self._steps), set(), {}
+        self.answered, self._stored = answered, None
 
     def _question(self, question_id: str) -> Question:
         if question_id not in self.questions:
@@ -382,3 +405,7 @@ class Review:
         seen = max(item.revision, self._own_revision.get(item.key, 0))
         strokes.record(marks, roll, self._store, self.questions, self._who, seen)
         self._own_revision[item.key] = self._store.revision
+
+
+def _file_state(path: Path | None) -> tuple[int, int] | None:
+    return ((stat := path.stat()).st_mtime_ns, stat.st_size) if path and path.exists() else None

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from grader.errors import GraderError
 from grader.outcomes import Status
 from grader.questions.bank import Question, bank_fingerprint
+from grader.reports.gradebook import NoTotalsError
 from grader.review.downloads import Order, make
 from grader.review.items import Item, is_odd
 from grader.review.job import Review
@@ -166,7 +167,10 @@ class Page:
         return {"samples": [one.item.response for one in found]}
 
     def order(self, order: Order) -> Json:
-        name, content, book = make(self.review, order)
+        try:
+            name, content, book = make(self.review, order)
+        except NoTotalsError as error:
+            return {"name": None, "left_out": error.left_out}
         self.downloads[order.kind] = name, content
         return {"name": name} | ({"students": len(book.totals), "left_out": book.left_out} if book else {})
 
@@ -198,7 +202,7 @@ class Page:
                 like = review.like(item)
                 self._shown |= {one.key: one for one in [*like, item]}
                 others = [
-                    self._describe(one, view.names) | {"odd": is_odd(item.response, one.response)}
+                    self._describe(one, view.names) | {"odd": is_odd(review.questions[question], item, one)}
                     for one in like
                 ]
                 state["item"] = self._describe(item, view.names) | {"like": others}

@@ -8,10 +8,11 @@ from grader.errors import GraderError
 from grader.files import write_text
 from grader.jobs.job import Job
 from grader.questions.bank import Question, QuestionBank, Reference
+from grader.questions.plain import key_under, plain_answer
 from grader.questions.question_file import MAX_LEVELS, dump_questions
 from grader.review.opening import in_turn, read_answered
 from grader.review.question_edits import save_question
-from grader.text import answer_key, fold_case, number_text, quote_name
+from grader.text import fold_case, number_text, quote_name
 
 
 def check_score(question: Question, score: object) -> float:
@@ -52,8 +53,20 @@ def _repeats(question: Question) -> int:
 
 def with_reference(question: Question, text: str, score: float, feedback: str) -> Question:
     """The question with this answer as a reference, in place of any with the same text."""
-    others = (r for r in question.references if answer_key(r.text) != answer_key(text))
-    return replace(question, references=(*others, Reference("", score, text.strip(), feedback)))
+    # An editor's tags in a reference would make the question seem to be about HTML.
+    reference = Reference("", score, plain_answer(question, text).strip(), feedback)
+    return replace(question, references=(*_references(question, text, same=False), reference))
+
+
+def without_reference(question: Question, text: str, before: Question) -> Question:
+    """Take back `with_reference`, which was given the question as it was `before`."""
+    restored = (*_references(question, text, same=False), *_references(before, text, same=True))
+    return replace(question, references=restored)
+
+
+def _references(question: Question, text: str, *, same: bool) -> list[Reference]:
+    key = key_under(question, text)
+    return [r for r in question.references if (key_under(question, r.text) == key) == same]
 
 
 def write_question(job: Job, questions: QuestionBank, new: Question) -> tuple[Path, QuestionBank]:

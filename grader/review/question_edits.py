@@ -68,7 +68,7 @@ class _Span:
 def save_question(path: Path, question: Question) -> QuestionBank:
     """Make the file's question of this id read as `question`, or add it. Returns all its questions.
 
-    A reference keeps its place in the file if it keeps its id. A new one has an empty id.
+    A reference keeps its place in the file if it keeps its id. A new one needs no id.
     """
     with replacing(path) as draft:
         before = read_questions(path)
@@ -201,7 +201,8 @@ class _Editor:
             for key in ("score", "text", "feedback"):
                 if (value := getattr(kept[was.id], key)) != getattr(was, key):
                     splices += self._set(item, key, value)
-        added = tuple(reference for reference in new if not reference.id)
+        known = {reference.id for reference in old}
+        added = tuple(reference for reference in new if reference.id not in known)
         return [*splices, self._after(listed, _entries(added, self._indent(self._dash(listed.items[0]))))]
 
     def _replace(self, start: int, span: _Span, written: str) -> list[_Splice]:

@@ -10,7 +10,8 @@ from invented_class import QUESTIONS, invented_rows, scored, true_score, write_c
 from quiz import HEADER, cells, save, type_grades
 
 import grader
-from grader.questions.bank import Reference
+from grader.questions.bank import Question, Reference
+from grader.review.items import Item, is_odd
 from grader.text import answer_key
 
 SMALL = [
@@ -141,6 +142,22 @@ def test_any_run_of_grades_changes_and_undos_leaves_what_a_plain_model_says(tmp_
             assert found == history[-1].get((key, row["response"]))
 
 
+@pytest.mark.parametrize(
+    ("prompt", "adopted"),
+    [("Which word is stressed?", ["now"]), ("Write the HTML tag for bold.", ["<i>now</i>", "now"])],
+)
+def test_adopting_an_answer_and_undoing_it_lose_no_reference(tmp_path, prompt, adopted):
+    questions = (
+        f"- id: q\n  question: {prompt}\n  scores: [0, 1]\n  references:\n  - {{score: 1, text: now}}\n"
+    )
+    with grader.Review(write_class(tmp_path, [["ann", "q", "<i>now</i>"]], questions)) as review:
+        before = dict(review.questions)
+        review.grade(review.find("now")[0][0].item, 0, adopt=True)
+        assert sorted(reference.text for reference in review.questions["q"].references) == adopted
+        review.undo()
+    assert grader.read_questions(tmp_path / "questions.yaml") == before
+
+
 def test_a_skipped_answer_stays_in_review(tmp_path):
     with grader.Review(write_class(tmp_path, SMALL)) as review:
         review.skip(item_for(review, "dry"))
@@ -200,6 +217,38 @@ def test_grades_typed_in_the_scored_file_are_not_asked_for_again(tmp_path):
     with grader.Review(export) as review:
         assert {item.question_id for item in finish(review)} == {"heart"}
     assert outcome(tmp_path, "ann", "dan") == [("2", "auto"), ("1", "human")]
+
+
+def test_grades_typed_in_the_scored_file_during_a_sitting_count_at_once(tmp_path):
+    export = write_class(tmp_path, SMALL)
+    grader.score_file(export)
+    with grader.Review(export) as review:
+        review.grade(review.find("cupboard")[0][0].item, 1)
+        type_grades(tmp_path / "export.scored.csv", {3: "not a score"})
+        assert review.next("plant").response == "the soil was too dry"
+        type_grades(tmp_path / "export.scored.csv", {0: "2", 3: "1"})
+        asked = [item.response for item in finish(review) if item.question_id == "plant"]
+    assert asked == ["The cupboard is dark"]  # It has two grades now.
+    assert outcome(tmp_path, "ann", "dan") == [("1", "human"), ("1", "human")]
+    assert "review" not in {row["status"] for row in scored(tmp_path).values()}
+
+
+def test_an_export_that_is_replaced_during_a_sitting_is_followed(tmp_path):
+    with grader.Review(write_class(tmp_path, SMALL)) as review:
+        first = finish(review)[0]
+        write_class(tmp_path, [["gus", "plant", "someone forgot to water it"], *SMALL], questions=None)
+        with pytest.raises(grader.GraderError, match="has changed"):
+            review.grade(first, 0)
+        assert [item.response for item in finish(review)] == ["someone forgot to water it"]
+    assert "review" not in {row["status"] for row in scored(tmp_path).values()}
+
+
+@pytest.mark.parametrize(
+    ("prompt", "odd"), [("Which word is stressed?", False), ("Write the HTML tag for bold.", True)]
+)
+def test_like_answers_with_other_tags_are_odd_where_the_tags_are_the_answer(prompt, odd):
+    one, other = (Item("q", text, 1, (), 0, 0) for text in ("<b>now</b>", "<i>now</i>"))
+    assert is_odd(Question("q", prompt, (0, 1)), one, other) == odd
 
 
 def test_two_assistants_share_one_store_and_one_audit(tmp_path):
@@ -275,6 +324,31 @@ def test_next_weeks_export_adds_its_questions_to_a_drafted_file_but_not_to_the_t
     (tmp_path / "questions.yaml").write_text(QUESTIONS)
     with pytest.raises(grader.GraderError, match="no answer"):
         grader.Review(export)
+
+
+@pytest.mark.parametrize("students", [("ann", "bob", "cat"), ("dan", "eve", "fay")])
+def test_another_export_with_only_numbers_does_not_take_the_drafted_questions_unasked(tmp_path, students):
+    def export(name, *rows):
+        return save(tmp_path / name, [["Name", "Response 1"], *rows])
+
+    def read(path, **options):
+        with grader.Review(path, **options) as review:
+            asked = []
+            while item := review.next():
+                asked.append(item.response)
+                review.grade(item, 2)
+        return sorted(asked)
+
+    first = [("ann", "It rises."), ("bob", "It falls."), ("cat", "It stays the same.")]
+    with grader.Review(export("week1.csv", *first)) as review:
+        (question,) = review.questions.values()
+        review.edit_question(replace(question, question="What does the pressure do?"))
+    assert len(read(tmp_path / "week1.csv")) == 3
+    other = export("week2.csv", *zip(students, ["It rises.", "It melts.", "It falls."], strict=True))
+    with pytest.raises(grader.GraderError, match="folder of its own"):
+        grader.Review(other)
+    assert read(export("late.csv", *first, ("gus", "It doubles."))) == ["It doubles."]
+    assert read(other, questions=tmp_path / "questions.yaml") == ["It melts."]
 
 
 def test_a_trained_model_asks_only_for_what_it_would_leave_in_review(tmp_path, tiny_model):

@@ -99,6 +99,16 @@ def test_from_a_raw_export_to_the_gradebook(tmp_path, open_page):
     expect(tab.get_by_role("heading", name="All saved")).to_be_focused()
 
 
+def test_a_gradebook_that_would_be_empty_says_whom_it_waits_for(tmp_path, open_page):
+    tab, _ = open_page(write_class(tmp_path, invented_rows(2)))
+    tab.locator("#tabs").get_by_role("link", name="Finish").click()
+    expect(tab.locator("#verdict")).to_be_focused()
+    tab.get_by_role("button", name="Download the gradebook").click()
+    expect(tab.locator("#left-out")).to_contain_text("Nothing to download yet")
+    expect(tab.locator("#left-out")).to_contain_text("s0-001: 2 to review")
+    expect(tab.locator("#problem")).to_be_empty()
+
+
 def test_keys_grade_undo_skip_and_reuse_a_comment(tmp_path, open_page):
     tab, review = open_page(write_class(tmp_path, invented_rows(15)))
     tab.get_by_role("button", name="heart").click()

@@ -87,13 +87,17 @@ function download(kind, button) {
     const made = await post("order", options)
       .then((response) => response.json())
       .finally(() => (button.textContent = label));
-    h("a", { href: `download/${kind}`, download: made.name }).click();
-    announce(`Downloaded ${made.name}.`);
+    if (made.name) {
+      h("a", { href: `download/${kind}`, download: made.name }).click();
+      announce(`Downloaded ${made.name}.`);
+    }
     if (!made.left_out) return;
     const left = Object.entries(made.left_out);
     fill(
       $("left-out"),
-      h("p.quiet", null, `${made.name} has ${count(made.students, "student")}.`),
+      made.name
+        ? h("p.quiet", null, `${made.name} has ${count(made.students, "student")}.`)
+        : h("p", null, "Nothing to download yet: no student has all their scores."),
       left.length > 0 &&
         h(
           "div.caution",
@@ -105,7 +109,7 @@ function download(kind, button) {
             left.map(([student, why]) => h("li", null, `${student}: ${why}`)),
           ),
         ),
-    );
+    ).scrollIntoView({ block: "nearest" });
   });
 }
 
