@@ -20,8 +20,8 @@ _RAISES = np.geomspace(0.03, 16, 24)
 
 _STAKES = np.linspace(0.05, 0.95, 37)
 _GROWTH_PER_DOUBT = _STAKES / (1 - _STAKES) + np.log1p(-_STAKES)
-_MISCALIBRATION = 0.1
-_RECOVERY = 0.7
+_MISCALIBRATION = 0.25
+_RECOVERY = 0.9
 _OPTIMISM = 1.0
 _READ_COST = 1.0
 
@@ -76,12 +76,15 @@ def make_plan(
     saved = left.cumsum(-1)
     # The promise fails with one error more than the rate allows, and so with half of one on average.
     ruled_out = target * (error_rate * np.minimum(saved, (left * count).cumsum(-1) / usual) + 0.5)
-    from_draws = doubt * (drawn * (had + stake - loss) - left * added) - drawn * (error_rate * stake) ** 2 / 2
+    from_draws = doubt * (drawn * (had + stake) - left * added) - drawn * (error_rate * stake) ** 2 / 2
     from_outright = sizes * doubt * had
-    margin = ruled_out + (from_draws - from_outright).cumsum(-1) + from_outright.sum() - needed
-    lost = doubt * drawn * loss
-    spread = np.sqrt((lost * loss).cumsum(-1) + (_MISCALIBRATION * lost.cumsum(-1)) ** 2 + 1e-3)
-    chance = ndtr(margin / spread + _RECOVERY)
+    spare = ruled_out + (from_draws - from_outright).cumsum(-1) + from_outright.sum() - needed
+    # The errors drawn are about Poisson, and their square root about normal.
+    lost = (doubt * drawn * loss).cumsum(-1) + 1e-9
+    each = (doubt * drawn * loss**2).cumsum(-1) / lost + 1e-9
+    expected, affordable = lost / each, np.maximum(spare, 0) / each
+    margin = 2 * (np.sqrt(affordable + 0.25) - np.sqrt(expected)) / np.sqrt(1 + _MISCALIBRATION**2 * expected)
+    chance = ndtr(margin + _RECOVERY) * (spare > 0)
     value = chance * (saved - (1 - _READ_COST) * ends[1:])
     best = np.unravel_index(value.argmax(), value.shape)
 
