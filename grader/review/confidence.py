@@ -35,7 +35,9 @@ def calibrate(history: Sequence[Floats]) -> tuple[float, Floats]:
     shared, shifts = mean, np.zeros(len(history))
     for _ in range(4):
         fitted = expit(design @ shared + shifts[questions])
-        curvature = np.maximum(fitted * (1 - fitted), 0.05)  # The floor keeps a Newton step from overshooting.
+        curvature = np.maximum(
+            fitted * (1 - fitted), 0.05
+        )  # The floor keeps a Newton step from overshooting.
         gradient = design.T @ (right - fitted) - precision * (shared - mean)
         shared = shared + np.linalg.solve((design.T * curvature) @ design + np.diag(precision), gradient)
         errors = right - expit(design @ shared + shifts[questions])

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from grader.arrays import Floats, Ints
+from grader.errors import GraderError
 from grader.review.audit import Bets, Draw, evidence_needed
 from grader.review.learner import UNGRADED
 
@@ -136,6 +137,10 @@ class Journal:
     def _apply_to_all(self, kind: str, fields: Record) -> None:
         match kind:
             case "begin":
+                if fields["version"] > _VERSION:
+                    raise GraderError(
+                        "This review was begun by a newer grader. Upgrade grader to go on with it."
+                    )
                 self.audit, self.seed = self.audit + 1, fields["seed"]
                 self.settled_for = self._latest = None
                 for ledger in self.ledgers.values():

@@ -1,5 +1,7 @@
 """One question's head, fitted again as its grades come in."""
 
+from functools import cached_property
+
 import numpy as np
 
 from grader.arrays import Floats, Ints
@@ -50,8 +52,12 @@ class Learner:
         """Each answer's cosine with this one, in the head's features."""
         dense, wording = self._features.dense[:, :-1], self._features.wording
         products = dense @ dense[row] + wording @ wording[[row]].toarray()[0]
-        norms = np.einsum("nd,nd->n", dense, dense) + wording.multiply(wording).sum(1)
-        return (products / np.sqrt(np.maximum(norms * norms[row], 1e-12)))[: self._size]
+        return (products / self._lengths / self._lengths[row])[: self._size]
+
+    @cached_property
+    def _lengths(self) -> Floats:
+        dense, wording = self._features.dense[:, :-1], self._features.wording
+        return np.sqrt(np.einsum("nd,nd->n", dense, dense) + wording.multiply(wording).sum(1) + 1e-12)
 
     def _predict(self, logits: Floats) -> None:
         logits = logits[: self._size]

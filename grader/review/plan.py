@@ -18,7 +18,7 @@ _GROWTH = np.array([0.03, 0.06, 0.12, 0.22, 0.4, 0.8, 2])
 _RAISES = np.geomspace(0.03, 16, 24)
 """Rises in exposure to try, as multiples of what would do if no draw found an error."""
 
-_STAKES = np.linspace(0.05, 0.95, 37)
+_STAKES = np.linspace(0.05, 0.8, 31)
 _GROWTH_PER_DOUBT = _STAKES / (1 - _STAKES) + np.log1p(-_STAKES)
 _MISCALIBRATION = 0.25
 _RECOVERY = 0.9
@@ -32,7 +32,7 @@ class Plan:
 
     worth: Floats  # Of reading it outright, or 0 if it is left to the audit
     hazard: Floats  # The audit should yet draw it with a chance of 1 - exp(-hazard)
-    stakes: Floats
+    stakes: Floats  # The share of the wealth to bet on its suggestion, if it is drawn
 
 
 def _stakes(doubts: Floats, growth: float | Floats) -> Floats:
@@ -76,12 +76,14 @@ def make_plan(
     saved = left.cumsum(-1)
     # The promise fails with one error more than the rate allows, and so with half of one on average.
     ruled_out = target * (error_rate * np.minimum(saved, (left * count).cumsum(-1) / usual) + 0.5)
-    from_draws = doubt * (drawn * (had + stake) - left * added) - drawn * (error_rate * stake) ** 2 / 2
-    from_outright = sizes * doubt * had
-    spare = ruled_out + (from_draws - from_outright).cumsum(-1) + from_outright.sum() - needed
+    # An error that is drawn loses the stake, and gives back the exposure that it had by then.
+    cost = loss - had - stake + left * added / np.maximum(drawn, 1e-9)
+    sure = doubt * (drawn * np.maximum(-cost, 0) - sizes * had) - drawn * (error_rate * stake) ** 2 / 2
+    spare = ruled_out + sure.cumsum(-1) + (sizes * doubt * had).sum() - needed
     # The errors drawn are about Poisson, and their square root about normal.
-    lost = (doubt * drawn * loss).cumsum(-1) + 1e-9
-    each = (doubt * drawn * loss**2).cumsum(-1) / lost + 1e-9
+    losses = doubt * drawn * np.maximum(cost, 0)
+    lost = losses.cumsum(-1) + 1e-9
+    each = (losses * cost).cumsum(-1) / lost + 1e-9
     expected, affordable = lost / each, np.maximum(spare, 0) / each
     margin = 2 * (np.sqrt(affordable + 0.25) - np.sqrt(expected)) / np.sqrt(1 + _MISCALIBRATION**2 * expected)
     chance = ndtr(margin + _RECOVERY) * (spare > 0)

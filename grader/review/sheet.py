@@ -11,10 +11,10 @@ from grader.review.learner import UNGRADED, Learner
 from grader.review.plan import Plan
 
 _FIRST_GRADES = 3
-"""So many answers to a question are graded with no suggestion in view, before any is settled."""
+"""So many answers to a question are graded with no suggestion in view, to set the standard."""
 
-_REFREEZE_SHARE = 0.02
-"""The audit's terms are frozen anew after this share of draws, which bounds the journal's bytes a draw."""
+_ANSWERS_A_DRAW, _MOST_DRAWS, _DRIFT = 50, 25, 0.2
+"""Freezing the audit's terms writes a few bytes an answer, so in a large class they serve several draws."""
 
 
 class Sheet:
@@ -50,6 +50,7 @@ class Sheet:
             self._history = np.column_stack([foreseen[:, 2], foreseen[:, 1] == labels])[labels != UNGRADED]
             outlines = self.answers.outlines
             suspected = self.answers.suspected | near_misses(outlines, outlines[self.labels > 0])
+            suspected |= self.answers.may_not_mean_it(self.learner.suggestions, self.labels)
             self._for_a_person = self.answers.doubted | suspected & (self.learner.suggestions > 0)
             self.graded, self._stale = int((self.labels != UNGRADED).sum()), False
         return self._history
@@ -68,14 +69,21 @@ class Sheet:
     def draw(self, plan: Plan, error_rate: float) -> int:
         """Draw an answer for the audit."""
         bets = self.ledger.bets
-        pool = bets.weights[self.places] > 0
-        intact = 0 < pool.sum() == np.count_nonzero(bets.weights) and (plan.worth[pool] == 0).all()
-        intact = intact and (self.unread & ~self.flagged)[pool].all()
-        if not intact or bets.draws_since_freeze >= _REFREEZE_SHARE * len(pool):
+        if not self._terms_hold(plan):
             terms = np.zeros((3, len(bets.weights)))
             terms[:, self.places] = self.learner.suggestions, plan.hazard, plan.stakes * (plan.hazard > 0)
             self._journal.freeze(self.key, terms[0], terms[1], terms[2], error_rate)
         return int(np.flatnonzero(self.places == self._journal.draw(self.key))[0])
+
+    def _terms_hold(self, plan: Plan) -> bool:
+        """Whether the frozen pool has only answers that may be drawn, and is still much like the plan's."""
+        bets = self.ledger.bets
+        pool, planned = bets.weights[self.places] > 0, plan.hazard > 0
+        return bool(
+            np.count_nonzero(plan.stakes[pool]) == np.count_nonzero(bets.weights)
+            and (pool != planned).sum() < _DRIFT * planned.sum()
+            and bets.draws_since_freeze < min(len(pool) / _ANSWERS_A_DRAW, _MOST_DRAWS)
+        )
 
     def describe(self, row: int) -> tuple[str, str, int, float, float]:
         """The fields of a `Suggestion`."""

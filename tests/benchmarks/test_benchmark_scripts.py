@@ -156,3 +156,11 @@ def test_a_timed_run_takes_no_grade_from_work(data, work, monkeypatch):
 
 def test_store(run, data, work):
     assert len(run("store.py", data, work, "--grades", 20)["20"]) == 3
+
+
+def test_teacher(run, data):
+    rows = run("teacher.py", data, "--seeds", 2)
+    answers, *read, _ = rows["istudio, 150 students"]
+    assert int(answers) > 20
+    assert all(50 < int(cell.split("%")[0]) <= 100 for cell in read)
+    assert rows["0.90"][0] == "7"
