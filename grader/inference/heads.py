@@ -1,4 +1,4 @@
-"""What a model has learnt about one particular question, beside what its graph knows of all questions."""
+"""A question's head: what a model learnt from that question's grades, on top of the shared network."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -22,7 +22,7 @@ _MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F], np.uint64)
 
 
 def ngrams(tokens: Tokens) -> tuple[Ints, Ints]:
-    """Each text's distinct tokens and token pairs: the texts' numbers, ascending, and the hashes."""
+    """Each text's distinct tokens and token pairs: the texts' indices, ascending, and the hashes."""
     rows, ids = tokens.rows, tokens.ids.astype(np.uint64) + np.uint64(1)
     within = rows[1:] == rows[:-1]
     single = ids * _MIXERS[0]
@@ -44,9 +44,12 @@ def tf_idf(tokens: Tokens, known: Ints, idf: Floats) -> tuple[Ints, Ints, Floats
 
 
 def vector_prior(size: int) -> Floats:
-    """The standard deviation expected of a question's weight on each entry of the encoder's vector."""
-    meaning, wording, amount = 2.6 / np.sqrt(size), 1.4 / np.sqrt(size), 3
-    return np.repeat([meaning, wording, amount], [size // 2, size // 2, 1])
+    """The prior standard deviation of a head's weight on each entry of the encoder's vector.
+
+    That vector is a sentence embedding, a bag of embeddings of the same size, and one length feature.
+    """
+    sentence, bag, length = 2.6 / np.sqrt(size), 1.4 / np.sqrt(size), 3
+    return np.repeat([sentence, bag, length], [size // 2, size // 2, 1])
 
 
 def _hashes(texts: Iterable[str]) -> Ints:
@@ -65,15 +68,15 @@ class QuestionHead:
 
     weights: Floats  # [K, D]
     bias: Floats  # [K]
-    ngrams: Ints  # [N]
+    ngrams: Ints  # [N], ascending hashes
     idf: Floats  # [N]
     ngram_weights: Floats  # [K, N]
     centre: Floats  # [D], the mean training answer
-    usual_distance: float
-    distance_spread: float
-    picked: tuple[Reference, ...]
+    usual_distance: float  # The mean of the training answers' `distances` from it
+    distance_spread: float  # And their standard deviation
+    picked: tuple[Reference, ...]  # References that training chose, for scores that had none
     graded: Ints  # [G], the ascending hashes of the answers that people graded
-    graded_levels: Ints  # [G], DISPUTED where they gave one text different scores
+    graded_levels: Ints  # [G], their labels, or DISPUTED where they gave one text different scores
     credited: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # [2C], credited answers' outlines
     wording: CreditedWording = field(default_factory=CreditedWording)
 
@@ -84,22 +87,22 @@ class QuestionHead:
         centre = np.zeros_like(weights[0])
         return cls(weights, bias, no_ints, no_floats[0], no_floats, centre, 0, 1, (), no_ints, no_ints)
 
-    def remembering(self, texts: Iterable[str], levels: Ints) -> "QuestionHead":
+    def remembering(self, texts: Iterable[str], labels: Ints) -> "QuestionHead":
         """With people's grades kept by hash, so that the model never overrules one."""
         texts = list(texts)
-        credited = np.unique(outlines(texts)[levels > 0], axis=0).ravel()
+        credited = np.unique(outlines(texts)[labels > 0], axis=0).ravel()
         agreed: dict[int, int] = {}
-        for key, level in zip(_hashes(texts).tolist(), levels.tolist(), strict=True):
-            agreed[key] = level if agreed.get(key, level) == level else DISPUTED
+        for key, label in zip(_hashes(texts).tolist(), labels.tolist(), strict=True):
+            agreed[key] = label if agreed.get(key, label) == label else DISPUTED
         keys, kept = np.array(sorted(agreed.items()), np.int64).T
-        wording = CreditedWording.of(texts, levels)
+        wording = CreditedWording.of(texts, labels)
         return replace(self, graded=keys, graded_levels=kept, credited=credited, wording=wording)
 
     def earlier_labels(self, texts: Iterable[str]) -> Ints:
-        """The level that people gave to each very text in training, or UNSEEN, or DISPUTED."""
+        """The label that people gave to each very text in training, or UNSEEN, or DISPUTED."""
         keys = _hashes(texts)
-        places = np.minimum(np.searchsorted(self.graded, keys), len(self.graded) - 1)
-        return np.where(self.graded[places] == keys, self.graded_levels[places], UNSEEN)
+        indices = np.minimum(np.searchsorted(self.graded, keys), len(self.graded) - 1)
+        return np.where(self.graded[indices] == keys, self.graded_levels[indices], UNSEEN)
 
     def logits(self, graph_logits: Floats, vectors: Floats, tokens: Tokens) -> Floats:
         rows, columns, values = tf_idf(tokens, self.ngrams, self.idf)
@@ -124,6 +127,7 @@ class QuestionHead:
 
 
 def distances(vectors: Floats, centre: Floats) -> Floats:
+    """The negated dot product, which ranks vectors of like length as the distance does."""
     return -_dots(vectors, centre[None])[:, 0] / len(centre)
 
 
@@ -150,24 +154,20 @@ _SCHEMA = pa.schema(
 )
 
 
-def dump_heads(learnt: Mapping[str, QuestionHead]) -> bytes:
+def dump_heads(heads: Mapping[str, QuestionHead]) -> bytes:
     """An Arrow file with a row for each question's fingerprint."""
 
     def cells(name: str) -> Iterable[Any]:
-        for one in learnt.values():
+        for one in heads.values():
             value = getattr(one, name)
-            yield (
-                [vars(r) for r in value]
-                if name == "picked"
-                else value.ravel()
-                if name in _MATRICES
-                else value
-            )
+            if name == "picked":
+                value = [vars(reference) for reference in value]
+            yield value.ravel() if name in _MATRICES else value
 
-    columns: dict[str, list[Any]] = {"fingerprint": list(learnt)} | {
+    columns: dict[str, list[Any]] = {"fingerprint": list(heads)} | {
         one.name: list(cells(one.name)) for one in fields(QuestionHead) if one.name != "wording"
     }
-    columns["wording"] = [one.wording.to_cell() for one in learnt.values()]
+    columns["wording"] = [one.wording.to_cell() for one in heads.values()]
     sink = pa.BufferOutputStream()
     with pa.ipc.new_file(sink, _SCHEMA) as writer:
         writer.write_table(pa.table(columns, _SCHEMA))
@@ -176,7 +176,7 @@ def dump_heads(learnt: Mapping[str, QuestionHead]) -> bytes:
 
 def load_heads(data: bytes) -> dict[str, QuestionHead]:
     table = pa.ipc.open_file(data).read_all()
-    learnt = {}
+    heads = {}
     for row in range(table.num_rows):
         cells = {
             name: column[row].values.to_numpy()
@@ -190,5 +190,5 @@ def load_heads(data: bytes) -> dict[str, QuestionHead]:
         cells["picked"] = tuple(Reference(**reference) for reference in cells["picked"])
         if "wording" in table.column_names:  # A model of 0.1.0 has none.
             cells["wording"] = CreditedWording.from_cell(table["wording"][row])
-        learnt[fingerprint] = QuestionHead(**cells)
-    return learnt
+        heads[fingerprint] = QuestionHead(**cells)
+    return heads

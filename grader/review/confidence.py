@@ -11,8 +11,10 @@ _SLOPE_SPREAD, _SHIFT_SPREAD, _QUESTION_SPREAD = 0.3, 0.15, 0.2
 """The prior's standard deviations, around the model's own confidences."""
 
 _BEND = 2.5
-_LEARNING = 0.2
-_FEW_GRADES = 10
+"""Log odds above about this count for less and less."""
+
+_LEARNING, _FEW_GRADES = 0.2, 10
+"""The log of a doubt grows by this share for each e-fold of grades, counted from a few."""
 
 
 def _bent(log_odds: Floats) -> Floats:

@@ -15,6 +15,8 @@ UNGRADED = -1
 
 _PRIOR = Prior(vector=1.15, wording=1.3, bias=0.8)
 _TOLERANCE = 0.05
+"""Looser than training's, since the next grade's fit goes on from this one."""
+
 _STALE_SHARE = 0.01
 """A fit costs time in proportion to the grades, so it waits until this share of them has changed."""
 

@@ -1,6 +1,6 @@
 """Each question's own linear model, fitted on the vectors and n-grams of its graded answers.
 
-`train` fits it once, with `fit_head`. `review` fits it again after each grade, with the same two steps:
+`train` fits it once, with `fit_head`. `review` fits it again after each grade, from the same parts:
 `head_features` and `fit_dual`.
 """
 

@@ -12,6 +12,7 @@ from grader.inference.tokens import Tokens
 from grader.questions.bank import Question
 from grader.review.answers import Answers
 from grader.review.sitting import Sitting, Why
+from grader.scoring.meaning import meaning_signs
 
 
 class Class:
@@ -27,10 +28,10 @@ class Class:
                 "".join("abcdefghij"[int(digit)] for digit in f"{row:04}") + "word" for row in range(size)
             ]
             vectors = 1.5 * rng.normal(size=(6, 17))[ideas] + 0.2 * rng.normal(size=(size, 17))
-            no = np.zeros(size, bool)
+            question, no = Question(key, f"Question {key}", (0.0, 1.0, 2.0)), np.zeros(size, bool)
             self.answers.append(
                 Answers(
-                    question=Question(key, f"Question {key}", (0.0, 1.0, 2.0)),
+                    question=question,
                     texts=texts,
                     counts=np.ones(size, int),
                     tokens=Tokens.joined(ideas, np.ones(size, int)),
@@ -39,6 +40,7 @@ class Class:
                     logits=np.zeros((size, 3)),
                     doubted=no,
                     suspected=no,
+                    meaning=meaning_signs(texts, question, None),
                     covered=no,
                     trained=False,
                     examples=None,
@@ -77,7 +79,13 @@ def stored(sitting):
 def first(answers, count):
     fields = ("texts", "counts", "outlines", "vectors", "logits", "doubted", "suspected", "covered")
     tokens = answers.tokens.take(np.arange(count))
-    return replace(answers, tokens=tokens, **{field: getattr(answers, field)[:count] for field in fields})
+    meaning = meaning_signs(answers.texts[:count], answers.question, None)
+    return replace(
+        answers,
+        tokens=tokens,
+        meaning=meaning,
+        **{field: getattr(answers, field)[:count] for field in fields},
+    )
 
 
 @pytest.fixture(scope="module")
@@ -135,7 +143,7 @@ def test_flagged_answers_are_read_and_covered_ones_are_not(easy):
 
 
 def test_a_sitting_that_is_resumed_keeps_its_draw_its_evidence_and_what_it_settled():
-    taught = Class(noise=0.01)
+    taught = Class()
     sitting = Sitting(taught.answers, 0.9, seed=1)
     read = taught.read(sitting, until=lambda item: is_audit(item) and sitting.progress().shown > 0.3)
     again = Sitting(taught.answers, 0.9, taught.grades(read), stored(sitting), seed=2)
