@@ -129,8 +129,11 @@ def check_same_quiz(job: Job, questions: QuestionBank, answered: Answered, store
     students = set(trimmed(table, "student_id").to_pylist())
     rows = set(zip(as_text(table["question_id"]).to_pylist(), row_keys(table).tolist(), strict=True))
     again = [(key, row) in rows for key, student, row in graded if student in students]
-    is_same = not graded or sum(again) > _SAME_QUIZ_SHARE * len(again)
-    if not is_same and make_draft(job.source, job.columns).untitled:
+    if not graded or sum(again) > _SAME_QUIZ_SHARE * len(again):
+        return
+    draft, matcher = make_draft(job.source, job.columns), Matcher(questions, str(job.source))
+    titled = (question for key, question in draft.questions.items() if key not in draft.untitled)
+    if draft.untitled and not any(matcher.by_text(question.question) for question in titled):
         raise GraderError(
             f"{job.source} does not have its questions' texts, and those in {job.question_file} were graded "
             "on other answers, so it may be another quiz. If it is, put it in a folder of its own. If it is "

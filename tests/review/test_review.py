@@ -351,6 +351,15 @@ def test_another_export_with_only_numbers_does_not_take_the_drafted_questions_un
     assert read(other, questions=tmp_path / "questions.yaml") == ["It melts."]
 
 
+def test_another_class_whose_export_has_the_questions_texts_shares_the_grades(tmp_path):
+    header = ["Name", "Q1: Why do plants need light?", "Q2"]
+    with grader.Review(save(tmp_path / "a.csv", [header, ["Ann", "To make food.", "It rises."]])) as review:
+        while item := review.next():
+            review.grade(item, 2)
+    with grader.Review(save(tmp_path / "b.csv", [header, ["Bob", "To make food.", "It falls."]])) as review:
+        assert review.progress().unread == 1
+
+
 def test_a_trained_model_asks_only_for_what_it_would_leave_in_review(tmp_path, tiny_model):
     from conftest import invented_grades
 
