@@ -5,11 +5,12 @@ import signal
 import subprocess
 import sys
 from contextlib import closing, contextmanager
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 from invented_class import invented_rows, scored, write_class
-from quiz import EXAMPLES, GRADER
+from quiz import GRADER
 
 import grader
 from grader.review.page import Page
@@ -135,7 +136,7 @@ def test_a_killed_command_resumes_and_ctrl_c_writes_the_scored_file(tmp_path):
 
 def test_the_benchmark_runs_on_a_tiny_class(tmp_path):
     write_class(folder := tmp_path / "istudio", ROWS).rename(folder / "train.csv")
-    script = EXAMPLES.parent / "benchmarks" / "review_page.py"
+    script = Path(__file__).parents[2] / "benchmarks" / "review_page.py"
     command = [sys.executable, script, tmp_path, tmp_path, "--answers", "40", "--grades", "15"]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert re.search(r"\| 40 \| [\d.]+ s( \| \d+ ms){4} \| [\d.]+ s", printed)
