@@ -9,7 +9,9 @@ from functools import wraps
 from numbers import Integral, Real
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Union, get_args, get_origin
+from typing import Any, TypeVar, Union, get_args, get_origin
+
+_Class = TypeVar("_Class", bound=type)
 
 
 class GraderError(Exception):
@@ -53,6 +55,14 @@ def checked(public: Any) -> Any:
         return function
     if not issubclass(public, Exception) and not hasattr(public.__init__, "__wrapped__"):
         public.__init__ = _checking(public.__init__, public.__name__)  # type: ignore[method-assign]
+    return public
+
+
+def with_checked_methods(public: _Class) -> _Class:
+    """For a class whose public methods take plain values, and none of them is called once a row."""
+    for key, method in list(vars(public).items()):
+        if inspect.isfunction(method) and not key.startswith("_"):
+            setattr(public, key, _checking(method, f"{public.__name__}.{key}"))
     return public
 
 

@@ -29,6 +29,7 @@ from grader.grades.views import Source, View, read_cells
 from grader.inference.bundle import open_bundle
 from grader.outcomes import Basis, Reason, Status
 from grader.questions.bank import QuestionBank
+from grader.questions.plain import plain_answers
 from grader.questions.question_file import questions_beside, read_questions
 from grader.records import read_record
 from grader.responses.human_scores import on_scale, score_array
@@ -104,8 +105,9 @@ def read_current(
     decided, matches, asked, altered = _decisions(view, places, bank)
     ids = as_text(answers["question_id"]).dictionary_encode()
     lowest = np.array([bank[key].scores[0] if key in bank else np.nan for key in ids.dictionary.to_pylist()])
+    texts = plain_answers(bank, answers["question_id"], answers["response"])
     graded = finish(
-        Answers(as_text(answers["response"]), asked, lowest[ids.indices.to_numpy()]),
+        Answers(texts, asked, lowest[ids.indices.to_numpy()]),
         verdicts,
         decided,
         matches,

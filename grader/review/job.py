@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from grader.arrays import Flags
-from grader.errors import GraderError
+from grader.errors import GraderError, with_checked_methods
 from grader.grades.history import carry_over, waiting_grades
 from grader.grades.intake import take_in_folder
 from grader.grades.recording import user_name
@@ -56,6 +56,7 @@ class _Step:
     adopted: bool
 
 
+@with_checked_methods
 class Review:
     """A sitting on one file of responses. Each grade is in the store when `grade` returns.
 
