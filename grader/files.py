@@ -144,6 +144,11 @@ def _sample(path: Path) -> bytes:
     return sample
 
 
+def file_state(path: Path | None) -> tuple[int, int] | None:
+    """Changes whenever a file is saved."""
+    return ((stat := path.stat()).st_mtime_ns, stat.st_size) if path and path.exists() else None
+
+
 def file_hash(path: Path) -> str:
     with reading(path), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

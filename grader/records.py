@@ -77,6 +77,11 @@ def seal_draft(text: str) -> str:
     return f"{text}{_DRAFT_SEAL}{digest(text)}\n"
 
 
+def began_as_draft(path: Path) -> bool:
+    with reading(path):
+        return _DRAFT_SEAL.encode() in path.read_bytes()
+
+
 def record_path(output: Path) -> Path:
     return output.with_name(output.name + RECORD_SUFFIX)
 

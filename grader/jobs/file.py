@@ -17,13 +17,14 @@ import pyarrow as pa
 
 from grader.arrays import Flags
 from grader.errors import GraderError
-from grader.files import drafting, exclusive, file_hash, refuse_overwrite
+from grader.files import drafting, exclusive, file_hash, file_state, refuse_overwrite
 from grader.grades.intake import Intake, is_as_written, take_in_folder, take_in_output, take_in_samples
 from grader.grades.leftovers import keep_copy, sheet_digests
 from grader.grades.provenance import Link, Provenance, WrittenRows, asked_questions
 from grader.grades.standing import Standing, Verdicts
 from grader.grades.store import STORE_NAME, GradeStore
 from grader.jobs.job import STANDARD_OUTPUT, Job, plan_job, scored_name
+from grader.jobs.same_quiz import check_same_quiz
 from grader.jobs.summary import Summary, Tally, showable
 from grader.questions.bank import QuestionBank, bank_fingerprint
 from grader.records import read_record, relative_path, write_record
@@ -214,6 +215,7 @@ class Run:
             if job.output != STANDARD_OUTPUT:
                 with exclusive(job.output):
                     return self._replace_output(store, responses, deciding)
+            check_same_quiz(job, questions, store, needs_proof=False)
             standing = standing_for(job, self.scorer, store, responses)
             write_delimited(self._scored(responses, standing, deciding), sys.stdout.buffer)
             sys.stdout.buffer.flush()
@@ -221,12 +223,13 @@ class Run:
 
     def _replace_output(self, store: GradeStore, responses: Responses, deciding: Deciding) -> Summary:
         job, questions = self.job, self.scorer.questions
-        before = _file_state(job.output)
+        before = file_state(job.output)
         self._intakes.append(own := take_in_output(job.output, store, questions, job.input))
+        check_same_quiz(job, questions, store, needs_proof=False)
         state, standing = self._state(store), standing_for(job, self.scorer, store, responses)
 
         def check_unchanged() -> None:
-            if _file_state(job.output) != before:
+            if file_state(job.output) != before:
                 raise GraderError(
                     f"{job.output} was saved during this run. Run again, to keep those changes."
                 )
@@ -326,10 +329,6 @@ class Run:
             sheets=sheet_digests(draft),
             rows=self._written.packed(),
         )
-
-
-def _file_state(path: Path) -> tuple[int, int] | None:
-    return ((stat := path.stat()).st_mtime_ns, stat.st_size) if path.exists() else None
 
 
 def with_a_known_question(responses: Responses, job: Job, questions: QuestionBank) -> Iterator[ResponseBatch]:

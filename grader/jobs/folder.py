@@ -61,7 +61,14 @@ def score_folder(
         nearest = [*(source / parent for parent in path.relative_to(source).parents), source.resolve().parent]
         try:
             job = plan_job(
-                path, scored, model=model, grades=grades, device=device, agreement=agreement, columns=columns
+                path,
+                scored,
+                model=model,
+                questions=questions,
+                grades=grades,
+                device=device,
+                agreement=agreement,
+                columns=columns,
             )
             jobs.append(replace(job, questions=find_questions(questions, *nearest)))
         except GraderError as error:

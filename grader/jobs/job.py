@@ -26,6 +26,7 @@ class Job:
     source: Path
     output: Path
     questions: Path | QuestionBank | None
+    questions_named: bool
     columns: ReadOptions
     store: Path
     model: Path | None
@@ -71,6 +72,7 @@ def plan_job(
         source=source,
         output=target,
         questions=find_questions(questions, source.parent),
+        questions_named=questions is not None,
         columns=columns,
         store=Path(grades or source.parent / STORE_NAME) if printed else store_path(target, grades),
         model=find_model(model, None if printed else target),

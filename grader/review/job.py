@@ -11,12 +11,14 @@ import numpy as np
 
 from grader.arrays import Flags
 from grader.errors import GraderError, with_checked_methods
+from grader.files import file_state
 from grader.grades.history import carry_over, waiting_grades
 from grader.grades.intake import take_in_folder
 from grader.grades.recording import user_name
 from grader.grades.store import GradeStore
 from grader.jobs.file import gather_grades, score_job
 from grader.jobs.job import plan_job
+from grader.jobs.same_quiz import check_same_quiz
 from grader.jobs.summary import Summary
 from grader.questions.bank import Question, QuestionBank
 from grader.questions.plain import keeps_tags
@@ -27,7 +29,6 @@ from grader.review.items import Found, Item, Progress, check_items, describe, me
 from grader.review.opening import (
     add_drafts,
     check_output,
-    check_same_quiz,
     in_turn,
     read_answered,
     with_questions,
@@ -95,15 +96,14 @@ class Review:
             scorer.predictor.network, uses_heads=not scorer.bundle.grades_new_questions
         )
         scorer.predictor.network = self._network
-        self._scorer, self._questions_state = scorer, _file_state(self.job.question_file)
-        self._source_state = _file_state(job.source)
+        self._scorer, self._questions_state = scorer, file_state(self.job.question_file)
+        self._source_state = file_state(job.source)
         self.answered = read_answered(self.job, scorer.questions)
         self._store, self._who = GradeStore(job.store), name or user_name()
-        self._output_state = _file_state(job.output)
+        self._output_state = file_state(job.output)
         with self._store:
             intakes = gather_grades(self.job, self.questions, self._store)
-            if questions is None:
-                check_same_quiz(self.job, self.questions, self.answered, self._store)
+            check_same_quiz(self.job, self.questions, self._store, needs_proof=True)
         self.notes = [note for intake in intakes for note in intake.notes()]
         self.summary: Summary | None = None
         """Of the scored file, once it has been written."""
@@ -358,12 +358,12 @@ class Review:
     def _turn(self, *, writes: bool = False) -> Iterator[tuple[Sitting, Roll]]:
         with self.lock:
             self._is_closed = False
-            if self.job.question_file and _file_state(self.job.question_file) != self._questions_state:
+            if self.job.question_file and file_state(self.job.question_file) != self._questions_state:
                 self._use(read_questions(self.job.question_file))
-            if (state := _file_state(self.job.source)) != self._source_state:
+            if (state := file_state(self.job.source)) != self._source_state:
                 self._read_again(self.questions)
                 self._source_state = state
-            if (state := _file_state(self.job.output)) != self._output_state:
+            if (state := file_state(self.job.output)) != self._output_state:
                 # Someone typed in the scored file meanwhile. A fault there waits until it is written again.
                 take_in_folder(self._store, self.job.output.parent, self.questions, self.job.input)
                 self._output_state = state
@@ -374,7 +374,7 @@ class Review:
                 yield sitting, self._stored.roll
 
     def _use(self, questions: QuestionBank) -> None:
-        old, state = self.questions, _file_state(self.job.question_file)
+        old, state = self.questions, file_state(self.job.question_file)
         before, after = ([(q.fingerprint, keeps_tags(q)) for q in bank.values()] for bank in (old, questions))
         if before != after:
             self._read_again(questions)
@@ -406,7 +406,3 @@ class Review:
         seen = max(item.revision, self._own_revision.get(item.key, 0))
         strokes.record(marks, roll, self._store, self.questions, self._who, seen)
         self._own_revision[item.key] = self._store.revision
-
-
-def _file_state(path: Path | None) -> tuple[int, int] | None:
-    return ((stat := path.stat()).st_mtime_ns, stat.st_size) if path and path.exists() else None

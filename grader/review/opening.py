@@ -14,15 +14,13 @@ import pyarrow.compute as pc
 from filelock import Timeout
 
 from grader.errors import GraderError
-from grader.files import exclusive, locked, reading, refuse_overwrite
-from grader.grades.rows import row_keys, trimmed
-from grader.grades.store import GradeStore
+from grader.files import exclusive, locked, refuse_overwrite
 from grader.jobs.file import with_a_known_question
 from grader.jobs.job import STANDARD_OUTPUT, Job
 from grader.jobs.question_draft import draft_questions, make_draft
 from grader.questions.bank import QuestionBank
 from grader.questions.matching import Matcher
-from grader.records import seal_draft
+from grader.records import began_as_draft
 from grader.responses.reading import check_fits, open_responses
 from grader.review.question_edits import save_question
 from grader.scoring.scorer import Scorer
@@ -31,8 +29,6 @@ from grader.tables.sheet import as_text
 
 _IDS_LISTED = 100
 _POLL_SECONDS = 0.05
-_SAME_QUIZ_SHARE = 0.8
-"""A new export of a quiz has its students' graded answers again, but for a few that they have changed."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +83,7 @@ def in_turn(path: Path) -> Iterator[None]:
 def with_questions(job: Job, scorer: Scorer) -> tuple[Job, Scorer]:
     """Draft the questions if there are none. A file that began as a draft also takes next week's."""
     path = job.question_file
-    is_ours = job.questions is None or (path and _began_as_draft(path))
+    is_ours = job.questions is None or (path and began_as_draft(path))
     if not is_ours or (scorer.questions and _answers_any(job, scorer.questions)):
         return job, scorer
     if path:
@@ -117,33 +113,6 @@ def add_drafts(job: Job, questions: QuestionBank) -> QuestionBank:
         if key in answered and key not in questions:
             questions = save_question(job.question_file, question)
     return questions
-
-
-def check_same_quiz(job: Job, questions: QuestionBank, answered: Answered, store: GradeStore) -> None:
-    """Drafted questions belong to the export that was graded under them, though every quiz has a `Q1`."""
-    if not (job.question_file and store.revision and _began_as_draft(job.question_file)):
-        return
-    table, numbers = answered.table, store.find_questions(questions)
-    decided = store.query("SELECT DISTINCT question, student_id, row_key FROM decisions")
-    graded = [(numbers[n], student, row) for n, student, row in decided if numbers.get(n) in answered.sizes]
-    students = set(trimmed(table, "student_id").to_pylist())
-    rows = set(zip(as_text(table["question_id"]).to_pylist(), row_keys(table).tolist(), strict=True))
-    again = [(key, row) in rows for key, student, row in graded if student in students]
-    if not graded or sum(again) > _SAME_QUIZ_SHARE * len(again):
-        return
-    draft, matcher = make_draft(job.source, job.columns), Matcher(questions, str(job.source))
-    titled = (question for key, question in draft.questions.items() if key not in draft.untitled)
-    if draft.untitled and not any(matcher.by_text(question.question) for question in titled):
-        raise GraderError(
-            f"{job.source} does not have its questions' texts, and those in {job.question_file} were graded "
-            "on other answers, so it may be another quiz. If it is, put it in a folder of its own. If it is "
-            f"the same quiz, add --questions {job.question_file}"
-        )
-
-
-def _began_as_draft(path: Path) -> bool:
-    with reading(path):
-        return seal_draft("").partition(":")[0].encode() in path.read_bytes()
 
 
 def _answers_any(job: Job, questions: QuestionBank) -> bool:

@@ -2,10 +2,12 @@ import random
 import shutil
 import zipfile
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import pytest
 from course import Course, as_a_spreadsheet_saves, without
-from quiz import ANSWERS, HEADER, QUESTIONS, cells, columns, human_grades, save, save_workbook
+from quiz import ANSWERS, HEADER, QUESTIONS, cells, columns, human_grades, save, save_workbook, type_grades
 
 import grader
 from grader.jobs.current import read_current
@@ -212,6 +214,19 @@ def test_last_weeks_grade_is_not_given_to_this_weeks_question(course, typed_firs
     quiz.ask(QUESTIONS)
     quiz.score()
     assert quiz.grades == {A: 2, B: 1}
+
+
+def test_next_weeks_export_with_only_numbers_does_not_get_this_weeks_drafted_questions(tmp_path, tiny_model):
+    def export(name, word, students=6):
+        return save(tmp_path / name, [HEADER, *([f"s{at}", "1", f"{word} {at}"] for at in range(students))])
+
+    score = partial(grader.score_file, model=tiny_model)
+    questions, _ = grader.draft_questions(export("first.csv", "oxygen"))
+    type_grades(Path(score(tmp_path / "first.csv").output), dict.fromkeys(range(6), "2"))
+    assert score(export("late.csv", "oxygen", 8)).kept_grades == 6
+    with pytest.raises(grader.GraderError, match="another quiz"):
+        score(export("second.csv", "carbon"))
+    assert score(tmp_path / "second.csv", questions=questions).rows == 6
 
 
 def test_grades_follow_their_question_to_another_id(course):

@@ -85,7 +85,7 @@ def test_a_model_is_replaced_only_by_a_complete_one(copy):
 
 
 def test_a_model_of_format_1_knows_a_question_by_its_text_and_scale_and_not_by_its_id():
-    bundle = open_bundle(EXAMPLES.parent / "tests/stored/0.1.0/model")
+    bundle = open_bundle(EXAMPLES.parent / "stored/0.1.0/model")
     first, second, third = bundle.questions.values()
     questions = {
         second.id: replace(first, id=second.id),
@@ -105,7 +105,7 @@ def test_a_model_of_format_1_knows_a_question_by_its_text_and_scale_and_not_by_i
 
 
 def test_of_two_questions_with_one_text_only_the_one_with_the_trained_id_is_known():
-    bundle = open_bundle(EXAMPLES.parent / "tests/stored/0.1.0/model")
+    bundle = open_bundle(EXAMPLES.parent / "stored/0.1.0/model")
     first = bundle.questions["1a"]
     assert bundle.heads_for({"copy": replace(first, id="copy"), "1a": first}).keys() == {first.fingerprint}
 

@@ -26,7 +26,7 @@ FIRST = grader.read_questions(EXAMPLES / "questions.yaml")
 _ICE = (Reference("a", 1, "Ice is less dense than water."), Reference("b", 0, "Ice is colder than water."))
 SECOND = {"1a": Question("1a", "Why does ice float?", (0, 1), references=_ICE)}
 """Next week's quiz, which has used an id again."""
-STORED = EXAMPLES.parent / "tests/stored/0.1.0/model"
+STORED = EXAMPLES.parent / "stored/0.1.0/model"
 
 
 def ice_grades(count, first=0):

@@ -67,7 +67,7 @@ def test_an_editors_markup_changes_nothing_that_is_learnt(tmp_path):
 
 
 def test_a_bundle_of_format_1_loses_the_evidence_of_copies_and_of_one_score():
-    stored = open_bundle(EXAMPLES.parent / "tests/stored/0.1.0/model")
+    stored = open_bundle(EXAMPLES.parent / "stored/0.1.0/model")
     first, second, third = stored.questions.values()
     head = stored.heads[first.fingerprint]
     heads = stored.heads | {first.fingerprint: replace(head, graded_levels=0 * head.graded_levels)}
