@@ -22,6 +22,8 @@ _FOR_NO_CREDIT = 5
 answer often departs from the usual wording."""
 _FOR_NO_TEXTS, _HALVING_TEXTS = 1.6, 50
 """What it rises by when few texts were counted, as much that is right is then missing from the counts."""
+_AMONG_PEERS = 0.8
+"""What it rises by in a sitting, where every answer is checked, and not only the model's surest."""
 
 
 @dataclass(frozen=True)
@@ -64,10 +66,11 @@ def meaning_signs(
     teachers, of_references = _from_the_teacher(question)
     usages = [teachers, learnt.usage, *([] if peers is None else [claims.usage(peers)])]
     thinness = _HALVING_TEXTS / (_HALVING_TEXTS + sum(usage.texts for usage in usages))
+    limit = _REVERSAL_LIMIT + _FOR_NO_TEXTS * thinness + _AMONG_PEERS * (peers is not None)
     return MeaningSigns(
         question,
         reversal_odds(claims, usages, peers),
-        max(_REVERSAL_LIMIT + _FOR_NO_TEXTS * thinness, learnt.usual_reversal),
+        max(limit, learnt.usual_reversal),
         retraction_odds(words, usages),
         max(_RETRACTION_LIMIT, learnt.usual_retraction if learnt.usage.texts else of_references),
     )
