@@ -48,6 +48,19 @@ def contrary_grades(count, seed=0):
     return pa.Table.from_pylist(rows)
 
 
+def aside(number):
+    """Words that differ for each number. Digits would make answers near misses of each other."""
+    lists = (
+        "red blue green yellow brown pink grey purple orange golden",
+        "school library kitchen garden science physics nature weather winter ocean",
+        "book notes film poster lesson video leaflet chart magazine talk",
+    )
+    colour, topic, thing = (
+        words.split()[int(digit)] for words, digit in zip(lists, f"{number * 137 % 1000:03}", strict=True)
+    )
+    return f"as in the {colour} {topic} {thing}"
+
+
 def make_encoder(folder, family="bert"):
     """A two-layer encoder with random weights, and a tokenizer of its family's kind."""
     import tokenizers

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute
 import pyarrow.csv
 import pytest
-from conftest import EXAMPLES, contrary_grades, invented_grades
+from conftest import EXAMPLES, aside, contrary_grades, invented_grades
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from quiz import type_grades
@@ -37,7 +37,7 @@ def ice_grades(count, first=0):
         {
             "student_id": [f"s{n}" for n in numbers],
             "question_id": ["1a"] * count,
-            "response": [f"{reasons[n % 2]}, see page {n}." for n in numbers],
+            "response": [f"{reasons[n % 2]}, {aside(n)}." for n in numbers],
             "human_score": [float(n % 2) for n in numbers],
         }
     )

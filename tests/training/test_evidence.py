@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 import pytest
-from conftest import EXAMPLES, invented_grades
+from conftest import EXAMPLES, aside, invented_grades
 from msgspec import structs
 
 import grader
@@ -44,14 +44,17 @@ def test_answers_that_all_have_one_score_unlock_nothing(tmp_path):
 
 def test_a_confident_score_for_an_answer_unlike_the_graded_ones_goes_to_review(tmp_path):
     """Every graded answer is a stock phrase, right or wrong, so the evidence says nothing of a real one."""
-    phrases = ["It is option A, number", "It is option B, number"]
+    phrases = ["I pick the cat,", "I pick the horse,"]
     rows = [
-        {"question_id": "1a", "response": f"{phrases[n % 2]} {n}.", "human_score": 2.0 * (n % 2)}
+        {"question_id": "1a", "response": f"{phrases[n % 2]} {aside(n)}.", "human_score": 2.0 * (n % 2)}
         for n in range(80)
     ]
     train(rows, tmp_path)
     scorer = grader.Scorer(tmp_path, agreement=0.8)
-    texts = [f"{phrases[1]} 95.", "Without light the plant cannot photosynthesise, so it makes no food."]
+    texts = [
+        f"{phrases[1]} {aside(95)}.",
+        "Without light the plant cannot photosynthesise, so it makes no food.",
+    ]
     like, unlike = grader.score_table(
         pa.table({"question_id": ["1a"] * 2, "response": texts}), scorer
     ).to_pylist()
