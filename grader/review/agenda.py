@@ -28,7 +28,9 @@ class Agenda:
         }
         self._outright = sum(int(np.count_nonzero(plan.worth)) for plan in plans.values())
         self._draws = sum(float(-np.expm1(-plan.hazard).sum()) for plan in plans.values())
-        self._run_ends = _STAY * max(self._reading.values(), default=0)
+        greatest = max(self._reading.values(), default=0)
+        # If even such sure answers leave no audit worth trying, all will be read, and their order is free.
+        self._run_ends = _STAY * greatest if self._draws or greatest > error_rate else 0
         self._always_worth = 1.5 * error_rate
 
     def wants_reading(self, question: str) -> bool:

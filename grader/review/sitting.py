@@ -22,7 +22,10 @@ Answer = tuple[str, str]
 """A question's id, and any spelling of an answer to it."""
 
 _LEAST_LIKENESS = 0.4
-_SMALL_SAVING = 0.1
+
+_SMALL_SHARE, _FEW_ANSWERS = 0.1, 25
+"""A forecast saving below either is within the luck of an audit."""
+
 _SMALL_ALLOWANCE = 50
 """A class in which the agreement allows fewer wrong scores than this is small: its audit takes much of it."""
 
@@ -211,10 +214,9 @@ class Sitting:
             )
         total = Counts(*map(sum, zip((0,) * 7, *map(astuple, questions.values()), strict=True)))
         size = total.graded + total.unread
-        saves_little = (
-            total.unread - total.to_read < _SMALL_SAVING * size and not self._pooled("settled").any()
-        )
-        too_small = saves_little and size * (1 - self.agreement) < _SMALL_ALLOWANCE
+        saves_little = total.unread - total.to_read < max(_SMALL_SHARE * size, _FEW_ANSWERS)
+        is_small = size * (1 - self.agreement) < _SMALL_ALLOWANCE
+        too_small = saves_little and is_small and not self._pooled("settled").any()
         return Progress(total, questions, self._shown(self._acceptable()), too_small)
 
     def accept(self) -> float:

@@ -275,5 +275,9 @@ def test_progress_forecasts_the_wrong_scores(noise):
 
 def test_it_says_at_once_when_a_class_is_too_small():
     assert Sitting(Class(15).answers, 0.9).progress().too_small
+    taught = Class(30)
+    sitting = Sitting(taught.answers, 0.9, seed=0)
+    taught.read(sitting, until=lambda item: sitting.progress().total.graded >= 10)
+    assert sitting.progress().too_small
     assert not Sitting(Class(400).answers, 0.9).progress().too_small
     assert Sitting([], 0.9).next() is None
