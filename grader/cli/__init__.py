@@ -1,5 +1,6 @@
 """The `grader` command: a thin layer over the Python API, and the only part that prints."""
 
+import gc
 import sys
 from contextlib import suppress
 from typing import Annotated
@@ -53,6 +54,8 @@ def _options(
 
 
 def main() -> None:
+    # Imports and tables make many objects that live long. Searching them for cycles slows a short run.
+    gc.set_threshold(100_000)
     guard_standard_streams()
     try:
         with explaining_path_errors():
