@@ -16,6 +16,7 @@ from grader.grades.rows import ID_COLUMNS
 from grader.tables.sheet import as_text, flags
 
 UNMATCHED, AMBIGUOUS = -1, -2
+_PUNCTUATION = (("[\u2018\u2019]", "'"), ("[\u201c\u201d]", '"'))
 _MANGLED = (
     r"(?i)^\s*(\d[.,]?\d*e\+\d+|\d{1,4}[-/. ]+\w+([-/. ]+\d+)?( [\d:]+)?|[a-z]{3}[-. ]+\d+|#\w+[?!])\s*$"
 )
@@ -23,9 +24,11 @@ _MANGLED = (
 
 
 def loosely(cells: pa.Array) -> pa.Array:
-    """Cells without what saving can change: line ends, kinds of space and accent, zeros around a number."""
+    """Cells without what saving can change: line ends, kinds of space, accent and quote, zeros around a number."""
     text = pc.replace_substring(pc.utf8_trim_whitespace(cells), "\r", "")
     text = pc.replace_substring(pc.utf8_normalize(text, "NFD"), "\N{NO-BREAK SPACE}", " ")
+    for curly, straight in _PUNCTUATION:
+        text = pc.replace_substring_regex(text, curly, straight)
     bare = pc.utf8_ltrim(pc.replace_substring(text, ",", "."), "+0")
     bare = pc.if_else(pc.match_substring(bare, "."), pc.utf8_rtrim(pc.utf8_rtrim(bare, "0"), "."), bare)
     number = pc.match_substring_regex(text, r"^\+?(\d+[.,]?\d*|[.,]\d+)$")

@@ -76,6 +76,14 @@ def test_cells_that_a_spreadsheet_turned_into_something_else_are_found_by_the_re
     assert quiz.grades == {("1234567890123456", "1a"): 2, ("s2", "1a"): 1}
 
 
+def test_quotes_that_an_editor_curled_change_neither_the_answer_nor_its_feedback(course):
+    quiz = course([["s", "1a", QUESTIONS["1a"].references[0].text.replace("cannot", "can't")]])
+    assert "'" in quiz.column("feedback")["s", "1a"]
+    quiz.edit(lambda rows: [{k: v.replace("'", "\u2019") for k, v in rows[0].items()} | {"human_score": "2"}])
+    quiz.score()
+    assert (quiz.grades, [row["comment"] for row in quiz.history]) == ({("s", "1a"): 2}, [None])
+
+
 def test_without_the_students_column_a_grade_does_not_spread(course):
     quiz = course([["a", "1a", "light"], ["b", "1a", "light"], ["c", "1a", "dark"]])
     quiz.type({("a", "1a"): "2", ("c", "1a"): "0"})
