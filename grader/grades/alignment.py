@@ -24,7 +24,7 @@ _MANGLED = (
 
 
 def loosely(cells: pa.Array) -> pa.Array:
-    """Cells without what saving can change: line ends, kinds of space, accent and quote, zeros around a number."""
+    """Cells without what saving can change: line ends, spaces, accents, quotes, and zeros around a number."""
     text = pc.replace_substring(pc.utf8_trim_whitespace(cells), "\r", "")
     text = pc.replace_substring(pc.utf8_normalize(text, "NFD"), "\N{NO-BREAK SPACE}", " ")
     for curly, straight in _PUNCTUATION:
