@@ -6,8 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from grader.text import some as some
-
 LOG_EVERY_SECONDS = 30
 
 

@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from grader.cli import options
-from grader.cli.console import count, say, some
+from grader.cli.console import count, say
+from grader.text import some
 
 
 def init(

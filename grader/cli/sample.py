@@ -7,10 +7,11 @@ from typer import Argument, Option
 
 import grader
 from grader.cli import options
-from grader.cli.console import count, say, some
+from grader.cli.console import count, say
 from grader.cli.reading import with_read_options
 from grader.cli.train import Seed
 from grader.responses.columns import DEFAULTS, ReadOptions
+from grader.text import some
 
 
 @with_read_options

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from grader.cli import options
-from grader.cli.console import count, progress_bar, say, some
+from grader.cli.console import count, progress_bar, say
 from grader.cli.reading import with_read_options
 from grader.errors import GraderError
 from grader.responses.columns import DEFAULTS, ReadOptions
+from grader.text import some
 
 if TYPE_CHECKING:
     from grader.jobs.summary import Summary

@@ -11,9 +11,10 @@ from typer import Argument, Option
 
 import grader
 from grader.cli import options
-from grader.cli.console import count, progress_bar, say, some
+from grader.cli.console import count, progress_bar, say
 from grader.cli.reading import with_read_options
 from grader.responses.columns import DEFAULTS, ReadOptions
+from grader.text import some
 
 if TYPE_CHECKING:
     from grader.inference.bundle import Bundle
