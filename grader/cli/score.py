@@ -89,6 +89,15 @@ def _log_file(summary: "Summary") -> None:
     say(f"{summary.input}: {'up to date' if summary.up_to_date else count(summary.rows, 'row')}")
 
 
+def _why_auto(summary: "Summary") -> str:
+    usual = f"safe to use at {summary.agreement * 100:g}% agreement"
+    if not (audited := sum(summary.settled.values())):
+        return usual
+    least = int(100 * min(map(float, summary.settled)) + 1e-6)
+    others = summary.statuses.get("auto", 0) - audited
+    return f"{audited:,} by a review's audit at {least}% agreement" + f", {others:,} {usual}" * bool(others)
+
+
 def show_summary(summary: "Summary") -> None:
     from grader.outcomes import Reason, Status
     from grader.text import quote_name
@@ -98,9 +107,8 @@ def show_summary(summary: "Summary") -> None:
     say(f"Model: {summary.model} ({summary.model_identity[:12]}) on {summary.device}")
     say(f"Questions: {summary.questions}")
     stored = summary.kept_grades + summary.sampled_grades
-    audited = "".join(f"; {rows:,} by an audit at {float(p) * 100:g}%" for p, rows in summary.settled.items())
     notes = {
-        Status.AUTO: f"safe to use at {summary.agreement * 100:g}% agreement{audited}",
+        Status.AUTO: _why_auto(summary),
         Status.REVIEW: ", ".join(f"{reason} {rows:,}" for reason, rows in summary.reasons.items()),
         Status.HUMAN: f"{stored:,} from the store of grades" if stored else "",
     }

@@ -195,6 +195,7 @@ def test_a_sittings_scores_stand_at_their_own_agreement(quiz):
     assert quiz.score().settled == {"0.8": 1}
     found = [tuple(quiz.column(name)[key] for name in ("status", "score", "confidence")) for key in (A, C)]
     assert found == [("auto", "0", "0.9"), ("review", "2", "0.4")]
+    assert "1 by a review's audit at 80% agreement" in command("score", quiz.source).stderr
     quiz.score(agreement=0.9)
     assert quiz.column("status")[A] == "review"
 
