@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from grader.errors import GraderError
-from grader.tables.sheet import HEAD_ROWS
+from grader.tables import HEAD_ROWS
 from grader.text import fold_case, normalise_header, quote_name
 
 

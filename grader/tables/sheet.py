@@ -11,11 +11,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from grader.errors import GraderError
+from grader.tables import HEAD_ROWS
 
 MAX_COLUMNS = 16_384
 MAX_CELL = 1_000_000
-HEAD_ROWS = 50
-"""The header is looked for in this many rows."""
 
 _CHUNK_CELLS = 1 << 20
 _CHUNK_CHARACTERS = 8 << 20

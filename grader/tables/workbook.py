@@ -12,8 +12,9 @@ from typing import IO, Any
 
 from grader.errors import GraderError
 from grader.files import reading
+from grader.tables import HEAD_ROWS
 from grader.tables.archives import MAX_UNPACKED, Source
-from grader.tables.sheet import HEAD_ROWS, HeaderTest, Sheet, filled, grid_sheet
+from grader.tables.sheet import HeaderTest, Sheet, filled, grid_sheet
 from grader.text import quote_name
 
 ANSWERS_SHEET, REFERENCES_SHEET, SCALES_SHEET = "answers", "references", "scales"
