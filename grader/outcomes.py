@@ -1,8 +1,6 @@
-"""What can become of a row: the columns that scoring adds, and their fixed values."""
+"""What can become of a row: its status, and the reason for a review."""
 
 from enum import IntEnum, StrEnum
-
-import pyarrow as pa
 
 DEFAULT_AGREEMENT = 0.9
 
@@ -88,16 +86,3 @@ SUSPECT = frozenset(
     }
 )
 """The reasons that point to an answer made to fool the model."""
-
-GRADE_SCHEMA = pa.schema(
-    [
-        ("score", pa.float64()),
-        ("confidence", pa.float64()),
-        ("reference_id", pa.string()),
-        ("similarity", pa.float64()),
-        ("status", pa.string()),
-        ("reason", pa.string()),
-        ("feedback", pa.string()),
-    ]
-)
-"""The columns that scoring adds to a row, before `human_score`. An empty cell is a null."""

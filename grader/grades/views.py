@@ -16,12 +16,12 @@ from grader.files import file_hash
 from grader.grades.alignment import align
 from grader.grades.provenance import Provenance, status_indices, written_keys
 from grader.grades.rows import ID_COLUMNS, trimmed
-from grader.outcomes import GRADE_SCHEMA
 from grader.questions.bank import QuestionBank
 from grader.responses.columns import DEFAULTS, QUESTION_TEXT, ReadOptions, candidates, named_like
 from grader.responses.human_scores import parse_scores, score_array
 from grader.responses.labelled import SAMPLED
 from grader.responses.reading import open_responses
+from grader.responses.schema import GRADE_SCHEMA
 from grader.tables.delimited import unguard
 from grader.tables.formats import open_sheet
 from grader.tables.sheet import as_text, is_filled

@@ -10,9 +10,10 @@ import pyarrow as pa
 import yaml
 
 from grader.jobs.current import read_current
-from grader.outcomes import GRADE_SCHEMA, WHY, Status
+from grader.outcomes import WHY, Status
 from grader.reports.answer_groups import Answer, count_students, group_answers
 from grader.reports.pages import check_page_name, write_page
+from grader.responses.schema import GRADE_SCHEMA
 from grader.scoring.scorer import Scorer
 from grader.tables.formats import check_readable
 from grader.tables.sheet import as_text

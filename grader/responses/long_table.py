@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from grader.arrays import Flags
 from grader.errors import GraderError
-from grader.outcomes import GRADE_SCHEMA, Status
+from grader.outcomes import Status
 from grader.questions.matching import Matcher
 from grader.responses.batches import LONG, ResponseBatch, Responses
 from grader.responses.columns import (
@@ -29,6 +29,7 @@ from grader.responses.columns import (
 from grader.responses.human_scores import read_grades, score_array
 from grader.responses.labelled import SAMPLED
 from grader.responses.platforms.reshape import ASKED
+from grader.responses.schema import GRADE_SCHEMA
 from grader.responses.scored import scoring_columns, statuses
 from grader.tables.delimited import unguard
 from grader.tables.sheet import MAX_CELL, Chunk, Sheet, as_text, cell_too_large, flags, is_filled

@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from grader.files import replacing
-from grader.outcomes import GRADE_SCHEMA
 from grader.questions.bank import QuestionBank
 from grader.questions.matching import Matcher
 from grader.responses.batches import LONG, ResponseBatch, Responses
 from grader.responses.columns import DEFAULTS, ReadOptions
 from grader.responses.layouts import is_header, may_end_early, read_sheet
+from grader.responses.schema import GRADE_SCHEMA
 from grader.responses.scored import with_grades
 from grader.responses.writing import is_for_grading, is_workbook, scales, write_answers
 from grader.tables.formats import check_writable, open_sheet, write_tables

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from grader.outcomes import GRADE_SCHEMA, Status
+from grader.outcomes import Status
 from grader.responses.columns import named_like
+from grader.responses.schema import GRADE_SCHEMA
 from grader.tables.sheet import as_text, flags
 from grader.text import normalise_header
 

@@ -8,8 +8,9 @@ import pyarrow.compute as pc
 
 from grader.arrays import Flags, Floats, Ints
 from grader.grades.standing import Verdicts
-from grader.outcomes import GRADE_SCHEMA, Basis, Reason, Status
+from grader.outcomes import Basis, Reason, Status
 from grader.responses.platforms.markup import cannot_be_seen
+from grader.responses.schema import GRADE_SCHEMA
 from grader.scoring.copies import NONE
 from grader.scoring.decisions import GIVEN, MATCH_CONFIDENCE, REASONS, Authority
 from grader.tables.sheet import is_filled

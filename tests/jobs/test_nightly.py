@@ -35,9 +35,9 @@ from grader.grades.history import read_standing
 from grader.jobs.file import score_file, score_table
 from grader.jobs.folder import score_folder
 from grader.jobs.summary import Summary, Tally
-from grader.outcomes import GRADE_SCHEMA
 from grader.records import read_record
 from grader.responses.reading import read_responses
+from grader.responses.schema import GRADE_SCHEMA
 from grader.scoring.scorer import Scorer
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and resource limits")

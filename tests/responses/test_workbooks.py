@@ -7,8 +7,8 @@ import xlsxwriter
 from quiz import ANSWERS, HEADER, HEART, QUESTIONS, SEEDLING, cells, save, save_workbook
 
 from grader.errors import GraderError
-from grader.outcomes import GRADE_SCHEMA
 from grader.responses.reading import check_fits, read_responses, with_grades, write_table
+from grader.responses.schema import GRADE_SCHEMA
 from grader.tables.formats import open_sheet
 from grader.tables.workbook import outline
 from grader.tables.xlsx import EXCEL_CELL, EXCEL_COLUMNS, EXCEL_ROWS
