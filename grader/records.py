@@ -95,12 +95,15 @@ def read_record(output: Path) -> dict[str, Any]:
     return record if isinstance(record, dict) and record.get("format") == RECORD_FORMAT else {}
 
 
+def recorded_outputs(folder: Path) -> list[Path]:
+    """The path of the file that each record in a folder is for. That file may have been renamed."""
+    records = folder.glob(f"?*{RECORD_SUFFIX}")
+    return [path.with_name(path.name.removesuffix(RECORD_SUFFIX)) for path in records]
+
+
 def records_in(folder: Path) -> dict[Path, dict[str, Any]]:
-    """The latest first, under the path of the file that each is for. That file may have been renamed."""
-    paths = (
-        path.with_name(path.name.removesuffix(RECORD_SUFFIX)) for path in folder.glob(f"?*{RECORD_SUFFIX}")
-    )
-    records = {path: read_record(path) for path in paths}
+    """The record of each of the `recorded_outputs`, the latest first."""
+    records = {path: read_record(path) for path in recorded_outputs(folder)}
     return dict(sorted(records.items(), key=lambda item: item[1].get("finished", ""), reverse=True))
 
 

@@ -18,12 +18,12 @@ from grader.grades.store import STORE_NAME, GradeStore
 from grader.grades.views import Source, View, read_cells, read_roster
 from grader.questions.bank import QuestionBank
 from grader.records import (
-    RECORD_SUFFIX,
     UNMATCHED_SUFFIX,
     Kind,
     kind_of,
     read_record,
     record_path,
+    recorded_outputs,
     relative_path,
     was_saved_since,
 )
@@ -259,10 +259,7 @@ def take_in_samples(
 
 def recorded_views(folder: Path) -> list[Path]:
     """The files in a folder that have a record."""
-    paths = (
-        path.with_name(path.name.removesuffix(RECORD_SUFFIX)) for path in folder.glob(f"?*{RECORD_SUFFIX}")
-    )
-    return sorted(path for path in paths if path.is_file())
+    return sorted(path for path in recorded_outputs(folder) if path.is_file())
 
 
 def _samples_of(source: Path) -> dict[Path, dict[str, Any]]:

@@ -23,7 +23,7 @@ from grader.grades.leftovers import keep_copy, sheet_digests
 from grader.grades.provenance import Link, Provenance, WrittenRows, asked_questions
 from grader.grades.standing import Standing, Verdicts
 from grader.grades.store import STORE_NAME, GradeStore
-from grader.jobs.job import STANDARD_OUTPUT, Job, plan_job, scored_name
+from grader.jobs.job import STANDARD_OUTPUT, Job, plan_job
 from grader.jobs.same_quiz import check_same_quiz
 from grader.jobs.summary import Summary, Tally, showable
 from grader.questions.bank import QuestionBank, bank_fingerprint
@@ -93,9 +93,9 @@ def gather_grades(
     job: Job, questions: QuestionBank, store: GradeStore, *, with_output: bool = True
 ) -> list[Intake]:
     """Take in the edits of the input's samples, and of the scored files and samples beside the output."""
-    output = scored_name(job.source) if job.output == STANDARD_OUTPUT else job.output
+    folder = (job.source if job.output == STANDARD_OUTPUT else job.output).parent
     intakes = take_in_samples(store, job.input, questions, _sample_folders(job))
-    intakes += take_in_folder(store, output.parent, questions, job.input, skip=job.output)
+    intakes += take_in_folder(store, folder, questions, job.input, skip=job.output)
     if with_output and job.output != STANDARD_OUTPUT:
         intakes.append(take_in_output(job.output, store, questions, job.input))
     return intakes
