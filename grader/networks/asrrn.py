@@ -2,6 +2,8 @@
 
 Shapes: B answers, R references, K score levels, D the encoder's vector, H a node's state. The question's
 tensors lead with G, which is B when each answer brings its own question and 1 when all share one.
+Axes are counted from the end, so that B may be two axes [blocks, answers] and G then [blocks, 1]. The
+export relates many questions in one call that way.
 """
 
 from typing import NamedTuple
@@ -91,20 +93,20 @@ class AsRRN(nn.Module):
         the encoder. membership [G, R, K] is each reference's level, one-hot, or zeros for padding.
         credits [G, K] is each level's share of the full credit, from 0 to 1.
         """
-        answers, context, question = answers[:, None], context[:, None], question[:, None]
+        answers, context, question = (v.unsqueeze(-2) for v in (answers, context, question))
         real = membership.sum(-1, keepdim=True)
-        share = real / real.sum(1, keepdim=True).clamp(min=1)
-        credit = membership @ credits[:, :, None]
+        share = real / real.sum(-2, keepdim=True).clamp(min=1)
+        credit = membership @ credits[..., None]
 
         c, q, r, a = (self._content(node) for node in (context, question, references, answers))
-        partial_levels = (credits * (1 - credits) > 0).float().sum(-1)[:, None, None]
+        partial_levels = (credits * (1 - credits) > 0).float().sum(-1)[..., None, None]
         fineness = torch.cat([partial_levels.clamp(max=1), (partial_levels - 1).clamp(0, 3) / 3], dim=-1)
         x = Nodes(
             context=c + self.kinds[0],
             question=q + self.kinds[1] + self.scale(fineness),
             references=r + self.kinds[2] + self.credit(_interpolation_weights(credit)),
             answer=a + self.kinds[3],
-            super_node=self.kinds[4][None, None],
+            super_node=self.kinds[4][None],
         )
         relations, similarity = self._compare(answers, question, references, real, share)
         edges = (
@@ -112,7 +114,7 @@ class AsRRN(nn.Module):
         )
         closeness = self.closeness(relations) + (1 - real) * ABSENT
         # The paper sums twelve messages. Weights that add up to 1 allow any number of references.
-        attention = (torch.softmax(closeness.transpose(1, 2), dim=-1)) * real.transpose(1, 2)
+        attention = (torch.softmax(closeness.mT, dim=-1)) * real.mT
 
         f, h = self.f, x
         for _ in range(self.config.steps):
@@ -125,13 +127,13 @@ class AsRRN(nn.Module):
                 answer=f(h.answer, s) + attention @ from_references,
                 super_node=f(s, h.context)
                 + f(s, h.question)
-                + share.transpose(1, 2) @ f(s, h.references)
+                + share.mT @ f(s, h.references)
                 + f(s, h.answer),
             )
             h = Nodes(*(self.g(*node) for node in zip(h, x, messages, strict=True)))
 
         # Equation 3. A parabola over the credit gives logits for a scale with any number of levels.
-        slope, bend = self.theta(h.answer[:, 0]).split(1, dim=-1)
+        slope, bend = self.theta(h.answer.squeeze(-2)).split(1, dim=-1)
         centred = 2 * credits - 1
         support = closeness + self.vote(from_references)
         votes = self._votes(support, answers, references, membership)
@@ -143,10 +145,12 @@ class AsRRN(nn.Module):
         It is the sum of two terms: the log-mean-exp of the references' `support` [B, R, 1], and a
         nearest-centroid term, which helps a level whose references differ widely.
         """
-        counts = membership.sum(1)
+        counts = membership.sum(-2)
         present = counts.clamp(max=1)
-        by_reference = torch.logsumexp(support + (1 - membership) * ABSENT, dim=1) - counts.clamp(min=1).log()
-        centroids = membership.transpose(1, 2) @ references / counts.clamp(min=1)[..., None]
+        by_reference = (
+            torch.logsumexp(support + (1 - membership) * ABSENT, dim=-2) - counts.clamp(min=1).log()
+        )
+        centroids = membership.mT @ references / counts.clamp(min=1)[..., None]
         half = torch.ones(self.hidden_size, device=self.pull.device) * 4 / self.hidden_size
         weighted = centroids * torch.cat([self.pull[0] * half, self.pull[1] * half, self.pull[2:] * 10])
         by_centroid = _dots(answers, weighted)[..., 0] - (centroids * weighted).sum(-1) / 2
@@ -168,8 +172,8 @@ class AsRRN(nn.Module):
             a, q, r = (v[..., half] / self.hidden_size**0.5 for v in (answers, question, references))
             ar, aq, rq = _dots(a, r), _dots(a, q), _dots(q, r)
             # Centring removes what all answers to a question have in common.
-            centre = 0.25 * q + 0.5 * (share.transpose(1, 2) @ r)
-            best = (ar - 2 * (1 - real)).amax(1, keepdim=True)
+            centre = 0.25 * q + 0.5 * (share.mT @ r)
+            best = (ar - 2 * (1 - real)).amax(-2, keepdim=True)
             beyond_question = (ar - aq * rq) / ((1.01 - aq * aq) * (1.01 - rq * rq)).sqrt()
             plain.append(ar)
             centred.append(_dots(*(functional.normalize(v - centre, dim=-1) for v in (a, r))))
@@ -188,7 +192,9 @@ class AsRRN(nn.Module):
 
 def _dots(one: Tensor, many: Tensor) -> Tensor:
     """[B, 1, W] with [G, R, W] to [B, R, 1]."""
-    return (one @ many.transpose(1, 2)).transpose(1, 2)
+    if many.dim() == 4:  # One matrix product for a block takes half the time of one for each answer.
+        return (one.squeeze(-2) @ many.squeeze(-3).mT)[..., None]
+    return (one @ many.mT).mT
 
 
 def _interpolation_weights(credit: Tensor) -> Tensor:
