@@ -51,6 +51,21 @@ class ReaderConfig(Struct, frozen=True):
     num_layers: int = field(name="layers", default=5)
 
 
+class CrossEncoderConfig(Struct, frozen=True):
+    """The second network of the accurate preset, and the public NLI model that it started from."""
+
+    source: str
+    revision: str
+    transformer: EncoderConfig
+    position_buckets: int
+    max_distance: int
+    """Tokens that are further apart than this share the last bucket."""
+    reference_tokens: int = 48
+    """The length of the second text of a pair, at most."""
+    weight: float = 1.0
+    """What its logits are multiplied by before they are added to AsRRN's."""
+
+
 class NetworkConfig(Struct, frozen=True, omit_defaults=True):
     """The encoder, and the settings of whichever architecture is on top of it."""
 
