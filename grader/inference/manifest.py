@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 import msgspec
 import numpy as np
@@ -34,6 +34,7 @@ class EncoderConfig(Struct, frozen=True):
     max_length: int = field(name="window")
     layer_norm_eps: float = field(name="epsilon")
     relative_attention: bool = field(name="relative", default=False)
+    activation: Literal["gelu", "silu"] = "gelu"
 
     @property
     def vector_size(self) -> int:
@@ -44,6 +45,8 @@ class EncoderConfig(Struct, frozen=True):
 class GraphConfig(Struct, frozen=True):
     state_size: int = field(name="state", default=64)
     steps: int = 2
+    containment: bool = False
+    """Whether the graph sees how far an answer and a reference contain each other. That of 0.1.0 does not."""
 
 
 class ReaderConfig(Struct, frozen=True):

@@ -18,8 +18,9 @@ def new_model(
     encoder: Encoder, tokenizer_json: str, architecture: Architecture = ASRRN, steps: int | None = None
 ) -> Model:
     """An untrained scorer on top of `encoder`."""
+    graph = GraphConfig(steps=steps or GraphConfig().steps, containment=True)
     configs = {
-        ASRRN: NetworkConfig(encoder.config, graph=GraphConfig(steps=steps) if steps else GraphConfig()),
+        ASRRN: NetworkConfig(encoder.config, graph=graph),
         SENTENCE_LSTM: NetworkConfig(encoder.config, reader=ReaderConfig()),
     }
     return _MODELS[architecture](encoder, configs[architecture], tokenizer_json).eval()
