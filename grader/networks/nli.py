@@ -125,7 +125,9 @@ def _weights(theirs: dict[str, Tensor], sizes: EncoderConfig, labels: list[int])
     for i in range(sizes.num_layers):
         layers |= {f"layers.{i}.{a}": both(f"deberta.encoder.layer.{i}.{b}") for a, b in _LAYER.items()}
         for table, projection in (("position_queries", "query"), ("position_keys", "key")):
-            ours[f"layers.{i}.{table}.weight"] = functional.linear(positions, *layers[f"layers.{i}.{projection}"])
+            ours[f"layers.{i}.{table}.weight"] = functional.linear(
+                positions, *layers[f"layers.{i}.{projection}"]
+            )
     for name, (weight, bias) in layers.items():
         ours |= {f"{name}.weight": weight, f"{name}.bias": bias}
     return ours
