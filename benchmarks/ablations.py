@@ -26,6 +26,7 @@ from grader.responses.sources import read_labelled
 from grader.training.fine_tuning import FineTuning
 from grader.training.loop import Schedule, fit
 from grader.training.pruning import prune
+from grader.training.run import Run
 from grader.training.starting_point import starting_point
 
 SPLITS = ("test", "validation")
@@ -69,7 +70,7 @@ def accuracies(variant: Variant, folder: Path, encoder: str, epochs: int, seed: 
         model, bank, training, seed, batch=32, augment=False, contrastive_weight=variant.contrastive_weight
     )
     task.linear.requires_grad_(False)
-    fit(model, task, Schedule(epochs, encoder_rate=3e-4), lambda stage, share: None)
+    fit(model, task, Schedule(epochs, encoder_rate=3e-4), Run())
     with model.mixed_precision():
         return [float((Predictor(model, bank, {}).logits(s).argmax(1) == s.labels).mean()) for s in splits]
 

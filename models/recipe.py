@@ -26,7 +26,8 @@ from grader.networks.pretrained import load_pretrained
 from grader.networks.quantisation import calibrate_activations
 from grader.responses.labelled import NO_ANSWERS
 from grader.scoring.legibility import fragmentation_limit, token_kinds
-from grader.training.loop import Schedule, fit
+from grader.training.loop import Schedule, Validation, fit
+from grader.training.run import Run
 from grader.training.word_order import fit_tables
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -103,7 +104,7 @@ def main(
         # a new course. The starter's sees only how they relate. Fine-tuning unfreezes this layer.
         model.graph.content.requires_grad_(False).weight.zero_()
         episodes = Episodes(model, corpus, SEED)
-        fit(model, episodes, SCHEDULE, progress, episodes.validation_loss)
+        fit(model, episodes, SCHEDULE, Run(progress), lambda: Validation(episodes.validation_loss()))
         bundle, _ = make_bundle(as_checkpoint(model, corpus, name, revision), "int8")
         write_bundle(bundle, draft)
 

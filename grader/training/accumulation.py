@@ -29,6 +29,7 @@ from grader.questions.bank import Question, QuestionBank
 from grader.responses.labelled import NO_GRADES, Grades, LabelledAnswers
 from grader.text import quote_name
 from grader.training.course import Course, merge_banks
+from grader.training.run import HISTORY
 
 _CLEAR_LOSS = 0.05
 _FEWEST_TELLING_WORDS = 3
@@ -44,7 +45,8 @@ class Base:
 
     @classmethod
     def of(cls, bundle: Bundle, files: Files | None = None, *, weights_as_exported: bool = True) -> "Base":
-        own = {name: (files or bundle.files)[name] for name in (WEIGHTS, TOKENIZER)}
+        files = files or bundle.files
+        own = {name: files[name] for name in (WEIGHTS, TOKENIZER, HISTORY) if name in files}
         return cls(bundle, SavedNetwork(bundle.manifest.network, own, weights_as_exported))
 
 

@@ -33,6 +33,8 @@ class TrainingBatch(NamedTuple):
     question_indices: Ints
     """Each answer's question, as an index among those that have graded answers."""
     labels: Ints
+    other_questions: Ints
+    """For each answer, another question to grade it under as a negative."""
 
 
 class FineTuning:
@@ -58,7 +60,9 @@ class FineTuning:
         self.training = training
         self.batch = batch
         self.augment = augment
-        self.cross_question_negatives = augment and off_topic_is_lowest(questions, training)
+        self.cross_question_negatives = (
+            augment and len(training.by_question()) > 1 and off_topic_is_lowest(questions, training)
+        )
         self.contrastive_weight = contrastive_weight
         self.indices = {key: index for index, key in enumerate(training.by_question())}
         self.questions = [questions[question_id] for question_id in self.indices]
@@ -88,9 +92,12 @@ class FineTuning:
         sorted_together = np.arange(len(order)) // (_SORTED_BATCHES * self.batch)
         order = order[np.lexsort((tokens.lengths[order], sorted_together))]
         starts = self.random.permutation(np.arange(0, len(order), self.batch))
-        parts = (order[start : start + self.batch] for start in starts)
+        count = len(self.questions)
+        others = (question_indices + self.random.integers(1, max(count, 2), len(order))) % count
+        self.steps = 0
         return [
-            TrainingBatch(tokens.take(rows), question_indices[rows], graded.labels[rows]) for rows in parts
+            TrainingBatch(tokens.take(rows), question_indices[rows], graded.labels[rows], others[rows])
+            for rows in (order[start : start + self.batch] for start in starts)
         ]
 
     def loss(self, batch: TrainingBatch, *, warmed_up: bool) -> Tensor:
@@ -104,27 +111,35 @@ class FineTuning:
         self.steps += 1
         with model.mixed_precision():
             answers = model.vectors(batch.tokens, padding=0.35)
-        labels = model.tensor(batch.labels)
+        # The vectors are at hand, so grading the credited ones under another question too costs little.
+        credited = np.flatnonzero((batch.labels > 0) & self.cross_question_negatives)
+        labels, count = model.tensor(batch.labels), len(answers)
+        outputs = self._forward(
+            torch.cat([answers, answers.index_select(0, model.tensor(credited))]),
+            np.concatenate([batch.question_indices, batch.other_questions[credited]]),
+        )
+        logits, similarity, membership, credits = (part[:count] for part in outputs)
         loss = objective(
-            *self._forward(answers, batch.question_indices),
+            logits,
+            similarity,
+            membership,
+            credits,
             labels,
             warmed_up=warmed_up,
             weight=self.contrastive_weight,
         )
-        credited = np.flatnonzero(batch.labels)
-        if self.cross_question_negatives and (count := len(self.questions)) > 1 and len(credited):
-            # The vectors are at hand, so grading them under another question costs little.
-            others = (
-                batch.question_indices[credited] + self.random.integers(1, count, len(credited))
-            ) % count
-            logits, _, _, credits = self._forward(answers.index_select(0, model.tensor(credited)), others)
-            loss = loss + _NEGATIVES_WEIGHT * cross_entropy(logits, credits, 0 * labels[: len(others)])
+        if len(credited):
+            logits, _, _, credits = (part[count:] for part in outputs)
+            loss = loss + _NEGATIVES_WEIGHT * cross_entropy(logits, credits, 0 * labels[: len(credited)])
         return loss
 
     def _forward(self, answers: Tensor, question_indices: Ints) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Logits, similarity, membership and credits, for answers to these questions."""
-        parts = zip(*(self.question_tensors[index] for index in question_indices), strict=True)
-        context, question, references, membership, credits = map(_stack_padded, parts)
+        distinct, rows = np.unique(question_indices, return_inverse=True)
+        parts = zip(*(self.question_tensors[index] for index in distinct), strict=True)
+        context, question, references, membership, credits = (
+            _stack_padded(part).index_select(0, self.model.tensor(rows)) for part in parts
+        )
         logits, similarity = self.model.graph(answers, context, question, references, membership, credits)
         # Not plain indexing, whose gradient is summed in whatever order the threads finish.
         own = self.linear.index_select(0, self.model.tensor(question_indices))

@@ -5,9 +5,12 @@ Fitting heads needs only the base install, so torch is imported where the networ
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
+
+import msgspec
 
 from grader.arrays import Floats
 from grader.errors import GraderError, needs_extra
@@ -21,17 +24,19 @@ from grader.inference.model_folder import replacing
 from grader.inference.network import Network
 from grader.inference.word_order import WordOrder
 from grader.networks.training_state import SavedNetwork, TrainingState, save_state
+from grader.questions.question_file import dump_questions
 from grader.responses.columns import DEFAULTS, ReadOptions
 from grader.responses.labelled import NO_ANSWERS
 from grader.responses.sources import Source
 from grader.scoring.legibility import fragmentation_limit
-from grader.text import quote_name
+from grader.text import digest, quote_name
 from grader.training.accumulation import Base, Kept, carry_over, earlier_model
 from grader.training.comparison import Comparison, compare
 from grader.training.course import Course, QuestionSource, read_course
 from grader.training.cross_fitting import CachedNetwork, cross_fit
 from grader.training.fit_result import cross_fitted
 from grader.training.options import Options, StageProgress, best_method, find_architecture
+from grader.training.run import HISTORY, Epoch, Run, Snapshots
 from grader.training.state import credited_tokens, describe, training_state
 
 
@@ -56,6 +61,8 @@ class Training:
     """Whether heads were fitted after all, since the method asked for cost the kept questions `auto` rows."""
     better_method: str | None
     """The one that would gain more from this many grades, where `auto` had to fit heads."""
+    history: list[Epoch]
+    """The epochs of this training, those before an interruption too. `heads` and `brief` list none."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +102,8 @@ def train(
     `method` is `heads`, `brief` or `full`. `auto` is `full` with 1,000 grades or more, or when `encoder`,
     `epochs` or `steps` is given, else `brief` with 25 or more for each question, else `heads`. It is also
     `heads` without the `train` extra, and where questions are added to a model.
+    `progress` hears of each stage, and of each epoch's figures. An interrupted `full` training goes on from
+    its last epoch when it is called again with the same grades and settings.
     """
     output = Path(output)
     options = Options(
@@ -119,12 +128,17 @@ def train(
         earlier, starter = earlier_model(output), open_bundle(starter_path())
         course, kept, edited = carry_over(earlier, course) if earlier else (course, None, [])
         planned, method, adding = _plan(course, kept, starter, options)
-        trained = _train(planned, method, adding, starter, options, progress)
+        snapshots = Snapshots.beside(output, _inputs(planned, starter, options))
+        if snapshots.of_other_inputs():
+            progress("Not resuming the interrupted training, which had other grades or settings", 0)
+        run = Run(progress, snapshots)
+        trained = _train(planned, method, adding, starter, options, run)
         undone = bool(kept and not adding and kept.would_lose_by(course, trained.bundle))
         if kept and undone:
+            snapshots.clear()
             _check_can_stay(kept)
-            method, adding = "heads", kept
-            trained = _train(course, method, adding, starter, options, progress)
+            method, adding, run = "heads", kept, Run(progress)
+            trained = _train(course, method, adding, starter, options, run)
 
         state, rival = trained.state, earlier.base.bundle if earlier else starter
         right, counted = trained.held_out_logits.argmax(1) == state.held_out.labels, state.counted
@@ -141,6 +155,7 @@ def train(
         write_bundle(trained.bundle, draft, replaces=output)
         # Last, so that a run which is killed before the very end leaves no student's answer on disk.
         save_state(trained.state, trained.network, draft / CHECKPOINT_FOLDER)
+    snapshots.clear()
     return Training(
         bundle=open_bundle(output),
         held_out=int(counted.sum()),
@@ -160,7 +175,15 @@ def train(
         ],
         relearning_undone=undone,
         better_method=None if options.required_method or undone else _better_method(method, course, adding),
+        history=run.history,
     )
+
+
+def _inputs(course: Course, starter: Bundle, options: Options) -> str:
+    """A hash of all that decides which weights a training arrives at."""
+    settings = vars(options) | {"architecture": options.architecture.name, "device": None, "precision": None}
+    grades = [[column.tolist() for column in vars(part).values()] for part in vars(course.grades).values()]
+    return digest([version("grader"), starter.identity, settings, dump_questions(course.questions), grades])
 
 
 def _plan(
@@ -209,11 +232,11 @@ def _check_can_stay(kept: Kept) -> None:
 
 
 def _train(
-    course: Course, method: str, kept: Kept | None, starter: Bundle, options: Options, progress: StageProgress
+    course: Course, method: str, kept: Kept | None, starter: Bundle, options: Options, run: Run
 ) -> _Trained:
     if method == "heads":
-        return _fit_heads(course, kept.base if kept else Base.of(starter), kept, options, progress)
-    return _tune(course, method, options, progress)
+        return _fit_heads(course, kept.base if kept else Base.of(starter), kept, options, run.progress)
+    return _tune(course, method, options, run)
 
 
 def _fit_heads(
@@ -246,11 +269,14 @@ def _fit_heads(
     return _Trained(state, base.network, sealed, logits, network)
 
 
-def _tune(course: Course, method: str, options: Options, progress: StageProgress) -> _Trained:
+def _tune(course: Course, method: str, options: Options, run: Run) -> _Trained:
     with needs_extra("train"):
         from grader.export.bundling import make_bundle
         from grader.training.tuning import tune
 
-        checkpoint = tune(course, method, options, progress)
-        progress("Exporting and verifying", 0)
-        return _Trained(checkpoint, checkpoint.saved_network(), *make_bundle(checkpoint, options.precision))
+        checkpoint = tune(course, method, options, run)
+        run.progress("Exporting and verifying", 0)
+        network = checkpoint.saved_network()
+        history = {HISTORY: msgspec.json.format(msgspec.json.encode(run.history))} if run.history else {}
+        network = replace(network, files={**network.files, **history})
+        return _Trained(checkpoint, network, *make_bundle(checkpoint, options.precision))

@@ -1,15 +1,17 @@
-"""The optimisation loop: AdamW, a linear schedule, averaged weights and early stopping."""
+"""The optimisation loop: AdamW, a linear schedule, averaged weights, early stopping and resuming."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from dataclasses import astuple, dataclass
+from typing import NamedTuple, Protocol, TypeVar
 
 import torch
 from torch import Tensor, nn
-from torch.optim.swa_utils import AveragedModel
 
+from grader.arrays import Floats, Ints
+from grader.inference.calibration import fitted_loss
 from grader.networks.model import Model
-from grader.training.options import StageProgress
+from grader.training.loop_state import LoopState, assign, fingerprint
+from grader.training.run import Epoch, Run
 
 BatchT = TypeVar("BatchT")
 
@@ -24,11 +26,24 @@ class Schedule:
     graph_rate: float = 1e-3
 
 
+class Validation(NamedTuple):
+    loss: float
+    accuracy: float | None = None
+
+    @classmethod
+    def of(cls, logits: Floats, labels: Ints) -> "Validation":
+        return cls(fitted_loss(logits, labels), float((logits.argmax(1) == labels).mean()))
+
+
 class Task(Protocol[BatchT]):
-    """What to learn from."""
+    """What to learn from.
+
+    A resumed run calls `epoch` again for the finished epochs, and `loss` only for the rest. So `loss` may
+    draw from torch's generator alone, and must carry nothing over from one epoch to the next.
+    """
 
     def parameters(self) -> list[nn.Parameter]:
-        """Any weights that are learnt beside the model's."""
+        """The weights that are not pretrained, and so learn at the graph's rate."""
 
     def epoch(self) -> Sequence[BatchT]:
         """One pass over the data. Every pass has the same number of batches."""
@@ -37,67 +52,71 @@ class Task(Protocol[BatchT]):
 
 
 def fit(
-    model: Model,
+    model: nn.Module,
     task: Task[BatchT],
     schedule: Schedule,
-    progress: StageProgress,
-    validate: Callable[[], float] | None = None,
+    run: Run,
+    validate: Callable[[], Validation] | None = None,
+    *,
+    stage: str = "Training",
 ) -> None:
-    """Train, and leave the model with the weights of the epoch that `validate` finds best, else the last."""
-    fresh = [*model.graph.parameters(), *model.encoder.importance.parameters(), *task.parameters()]
+    """Train, and leave the model with the weights of the epoch that `validate` finds best, else the last.
+
+    Each `stage` of a run has a name of its own, and goes on from its last finished epoch.
+    """
+    state = LoopState(_optimiser(model, task, schedule))
+    snapshot = run.snapshots and run.snapshots.path(f"{stage} {astuple(schedule)} {fingerprint(model)}")
+    if snapshot and snapshot.exists():
+        readable = state.load(snapshot)
+        resuming = f"resuming after epoch {len(state.history)}"
+        run.progress(f"{stage}: {resuming if readable else 'its snapshot is damaged, so it starts anew'}", 0)
+    for epoch in state.history:
+        task.epoch()
+        run.record(epoch, schedule.epochs)
+
+    while len(state.history) < schedule.epochs and state.epochs_since_best < _PATIENCE:
+        model.train()
+        loss = _train_epoch(state, task, schedule, lambda share: run.progress(stage, share))
+        model.eval()
+        with state.averaged():
+            epoch = Epoch(stage, len(state.history) + 1, loss, *(validate() if validate else ()))
+        state.finish(epoch)
+        if run.snapshots and snapshot:
+            with run.snapshots.saving(snapshot) as draft:
+                state.save(draft)
+        run.record(epoch, schedule.epochs)
+    model.eval()
+    assign(state.weights, state.best)
+
+
+def _optimiser(model: nn.Module, task: Task[BatchT], schedule: Schedule) -> torch.optim.Optimizer:
+    fresh = task.parameters()
+    if isinstance(model, Model):
+        fresh = [*model.graph.parameters(), *model.encoder.importance.parameters(), *fresh]
     pretrained = [p for p in model.parameters() if p.requires_grad and not any(p is f for f in fresh)]
-    weights = [*pretrained, *fresh]
     groups = [
-        {"params": pretrained, "lr": schedule.encoder_rate},
-        {"params": fresh, "lr": schedule.graph_rate},
+        {"params": pretrained, "peak_lr": schedule.encoder_rate},
+        {"params": fresh, "peak_lr": schedule.graph_rate},
     ]
-    optimiser = torch.optim.AdamW(groups, weight_decay=0.01, fused=True)
-    batches = task.epoch()
+    return torch.optim.AdamW(groups, weight_decay=0.01, fused=True)
+
+
+def _train_epoch(
+    state: LoopState, task: Task[BatchT], schedule: Schedule, progress: Callable[[float], None]
+) -> float:
+    """Returns the mean loss."""
+    batches, losses = task.epoch(), []
     total = schedule.epochs * len(batches)
     warm_up = max(1, round(_WARM_UP * total))
-    rates = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda s: min((s + 1) / warm_up, 1 - s / total))
-
-    trained = nn.ParameterList(weights)
-    average, best = AveragedModel(trained, avg_fn=_running_average), _copy(weights)
-    losses: list[float] = []
-    step = 0
-    for epoch in range(schedule.epochs):
-        model.train()
-        for batch in batches:
-            task.loss(batch, warmed_up=step >= warm_up).backward()
-            nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
-            optimiser.step()
-            optimiser.zero_grad()
-            rates.step()
-            step += 1
-            average.update_parameters(trained)
-            progress("Training", step / total)
-
-        latest = _copy(weights)
-        _assign(weights, list(average.parameters()))
-        model.eval()
-        losses.append(validate() if validate else -epoch)
-        if validate:
-            progress(f"Epoch {epoch + 1}: validation loss {losses[-1]:.4f}", 1)
-        if losses[-1] == min(losses):
-            best = _copy(weights)
-        if epoch - losses.index(min(losses)) >= _PATIENCE:
-            break
-        _assign(weights, latest)
-        batches = task.epoch()
-    _assign(weights, best)
-
-
-def _running_average(average: Tensor, weight: Tensor, count: Tensor | int) -> Tensor:
-    """Polynomial-decay averaging, which spans about the last third of the steps so far."""
-    return average.lerp_(weight, 4 / (int(count) + 4))
-
-
-def _copy(weights: Sequence[Tensor]) -> list[Tensor]:
-    return [weight.detach().clone() for weight in weights]
-
-
-@torch.no_grad()
-def _assign(weights: Sequence[Tensor], values: Sequence[Tensor]) -> None:
-    for weight, value in zip(weights, values, strict=True):
-        weight.copy_(value)
+    for step, batch in enumerate(batches, len(state.history) * len(batches)):
+        for group in state.optimiser.param_groups:
+            group["lr"] = group["peak_lr"] * min((step + 1) / warm_up, 1 - step / total)
+        loss = task.loss(batch, warmed_up=step >= warm_up)
+        loss.backward()
+        losses.append(loss.detach())
+        nn.utils.clip_grad_norm_(state.weights, 1.0, foreach=True)
+        state.optimiser.step()
+        state.optimiser.zero_grad()
+        state.update_average(step)
+        progress((step + 1) / total)
+    return float(torch.stack(losses).mean())

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from grader.arrays import Ints
-from grader.inference.calibration import fitted_loss
 from grader.inference.heads import QuestionHead
 from grader.inference.nodes import credits
 from grader.inference.prediction import Predictor
@@ -19,11 +18,12 @@ from grader.training.cross_fitting import CachedNetwork, cross_fit
 from grader.training.fine_tuning import FineTuning
 from grader.training.fit_result import FitResult, cross_fitted, validated
 from grader.training.heads import Prior, fit_head, with_spread
-from grader.training.loop import Schedule, fit
-from grader.training.options import Options, StageProgress
+from grader.training.loop import Schedule, Validation, fit
+from grader.training.options import Options
 from grader.training.presets import find_preset
 from grader.training.pruning import prune
 from grader.training.references import pick_for_all, with_picked
+from grader.training.run import Run
 
 _CONTRASTIVE_WITH_MANY_GRADES = 0.01
 """Many grades say more about a score than its few references do."""
@@ -34,14 +34,12 @@ _NGRAMS_ALONE = Prior(vector=0, wording=2)
 _NGRAM_WEIGHTS = (0, 0.25, 0.5, 0.75, 1, 1.5)
 
 
-def fine_tune(
-    model: Model, questions: QuestionBank, grades: Grades, options: Options, progress: StageProgress
-) -> FitResult:
+def fine_tune(model: Model, questions: QuestionBank, grades: Grades, options: Options, run: Run) -> FitResult:
     """Train every weight, then add each question's n-gram model with the weight that validation supports."""
     training, validation = grades.training, grades.validation
     preset = find_preset(options.preset, own_encoder=bool(options.encoder))
     tokens = model.tokenizer.tokenise(list(training.texts))
-    progress("Picking references", 0)
+    run.progress("Picking references", 0)
     with model.mixed_precision():
         lacking = {q.id for q in questions.values() if set(q.scores) - {r.score for r in q.references}}
         rows: Ints = np.flatnonzero([question_id in lacking for question_id in training.question_ids])
@@ -68,16 +66,16 @@ def fine_tune(
         contrastive_weight=_CONTRASTIVE_WITH_MANY_GRADES,
     )
 
-    def best_blend() -> tuple[float, float]:
-        """The least validation loss, and the weight of the n-gram model that gives it."""
+    def best_blend() -> tuple[Validation, float]:
+        """The figures of the blend with the least validation loss, and the n-gram model's weight in it."""
         with model.mixed_precision():
             logits = Predictor(model, complete, task.heads()).logits(validation)
-        return min((fitted_loss(logits + w * ngram_logits, validation.labels), w) for w in _NGRAM_WEIGHTS)
+        return min((Validation.of(logits + w * ngram_logits, validation.labels), w) for w in _NGRAM_WEIGHTS)
 
     schedule = Schedule(options.epochs or preset.epochs(len(training)), preset.encoder_rate)
-    fit(model, task, schedule, progress, lambda: best_blend()[0])
+    fit(model, task, schedule, run, lambda: best_blend()[0])
 
-    progress("Fitting the heads", 0)
+    run.progress("Fitting the heads", 0)
     calibrate_activations(model, tokens)
     with model.mixed_precision():
         vectors = model.encode(tokens)
@@ -115,7 +113,7 @@ def _ngram_heads(
 
 
 def tune_briefly(
-    model: Model, questions: QuestionBank, grades: Grades, options: Options, progress: StageProgress
+    model: Model, questions: QuestionBank, grades: Grades, options: Options, run: Run
 ) -> FitResult:
     """Two epochs and then the heads, once for each fold and last on all the grades."""
     initial_weights = {name: weight.clone() for name, weight in model.state_dict().items()}
@@ -123,12 +121,12 @@ def tune_briefly(
     def tune(complete: QuestionBank, answers: LabelledAnswers) -> CachedNetwork:
         model.load_state_dict(initial_weights)
         task = FineTuning(model, complete, answers, options.seed, batch=_BRIEF_BATCH, augment=False)
-        fit(model, task, _BRIEFLY, lambda stage, share: None)
+        fit(model, task, _BRIEFLY, Run())
         return CachedNetwork(model, model.mixed_precision)
 
     untuned = CachedNetwork(model, model.mixed_precision)
     heads, out_of_fold = cross_fit(
-        untuned, questions, grades.training, tune=tune, seed=options.seed, progress=progress
+        untuned, questions, grades.training, tune=tune, seed=options.seed, progress=run.progress
     )
     calibrate_activations(model, model.tokenizer.tokenise(list(grades.training.texts)))
     return cross_fitted(heads, questions, grades, out_of_fold, options.seed)

@@ -21,8 +21,9 @@ from grader.responses.labelled import Grades
 from grader.training.fit_result import FitResult, cross_fitted, validated
 from grader.training.folds import out_of_fold_logits
 from grader.training.heads import with_spread
-from grader.training.options import Options, StageProgress
+from grader.training.options import Options
 from grader.training.references import pick_for_all
+from grader.training.run import Epoch, Run
 
 _BATCH = 32
 _RATE = 0.001
@@ -30,12 +31,10 @@ _EPOCHS = 20
 _LINE_SCALE = 3
 
 
-def regress(
-    model: Model, questions: QuestionBank, grades: Grades, options: Options, progress: StageProgress
-) -> FitResult:
+def regress(model: Model, questions: QuestionBank, grades: Grades, options: Options, run: Run) -> FitResult:
     """With `options.folds`, the evidence is out-of-fold, and else the validation answers."""
     assert isinstance(model, SentenceModel)
-    progress("Encoding sentences", 0)
+    run.progress("Encoding sentences", 0)
     training, tokenizer = grades.training, model.tokenizer
     sentences, counts = split_sentences(tokenizer.tokenise(list(training.texts)), tokenizer.sep_id)
     calibrate_activations(model, sentences)
@@ -81,12 +80,15 @@ def regress(
         rates = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, epochs)
         reader.train()
         for epoch in range(epochs):
+            total = 0.0
             for batch in batches(rows):
-                (error(batch) / _BATCH).backward()
+                loss = error(batch)
+                (loss / _BATCH).backward()
+                total += loss.item()
                 optimiser.step()
                 optimiser.zero_grad()
             rates.step()
-            progress(stage, (epoch + 1) / epochs)
+            run.record(Epoch(stage, epoch + 1, total / max(len(rows), 1)), epochs)
         reader.eval()
         return {
             questions[key].fingerprint: _as_head(questions[key], slope, shift, encoded.shape[1])

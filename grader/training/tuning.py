@@ -14,8 +14,9 @@ from grader.scoring.legibility import fragmentation_limit, token_kinds
 from grader.training.course import Course
 from grader.training.folds import held_out_part
 from grader.training.methods import fine_tune, tune_briefly
-from grader.training.options import Options, StageProgress
+from grader.training.options import Options
 from grader.training.regression import regress
+from grader.training.run import Run
 from grader.training.starting_point import starting_point
 from grader.training.state import credited_tokens, describe, training_state
 from grader.training.word_order import fit_tables
@@ -27,14 +28,14 @@ _UNTESTED = Calibration(temperature=2.0, evidence={})
 After fine-tuning on istudio, the best temperature for the starter's held-out questions is 1.7."""
 
 
-def tune(course: Course, method: str, options: Options, progress: StageProgress) -> Checkpoint:
+def tune(course: Course, method: str, options: Options, run: Run) -> Checkpoint:
     device = _torch_device(options.device)
     grades = course.grades if method == "brief" or options.folds else _with_validation(course.grades)
     torch.manual_seed(options.seed)
-    progress("Loading the encoder", 0)
+    run.progress("Loading the encoder", 0)
     start = starting_point(options.encoder, options.steps, options.architecture)
     model = start.model.to(device)
-    fitted = _FIT[method](model, course.questions, grades, options, progress)
+    fitted = _FIT[method](model, course.questions, grades, options, run)
     if start.starter and method == "brief":
         known = start.starter.word_order
         word_order = WordOrder.calibrated(

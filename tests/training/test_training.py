@@ -25,6 +25,7 @@ from grader.training.fit_result import fair_share
 from grader.training.folds import folds, held_out_part
 from grader.training.options import Options
 from grader.training.pruning import prune
+from grader.training.run import Run
 from grader.training.starting_point import starting_point
 
 QUESTIONS = grader.read_questions(EXAMPLES / "questions.yaml")
@@ -144,7 +145,7 @@ def test_fine_tuning_is_seeded(tiny_model):
         model = load_checkpoint(tiny_model / "checkpoint").model
         torch.manual_seed(seed)
         grades = Grades(graded[:45], graded[45:])
-        methods.fine_tune(model, BARE, grades, Options(preset="accurate", epochs=1, seed=seed), print)
+        methods.fine_tune(model, BARE, grades, Options(preset="accurate", epochs=1, seed=seed), Run())
         return model.encoder.layers[0].up.weight.tolist()
 
     assert weights(1) == weights(1) != weights(2)
