@@ -76,6 +76,14 @@ def train(
         str | None,
         Option(metavar="NAME", help="A hub name or folder. Else the starter's.", rich_help_panel=_TUNING),
     ] = None,
+    cross_encoder: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="The NLI model that --preset accurate starts its cross-encoder from.",
+            rich_help_panel=_TUNING,
+        ),
+    ] = None,
     epochs: Annotated[
         int | None, Option(metavar="N", min=1, help="The most passes over the data.", rich_help_panel=_TUNING)
     ] = None,
@@ -105,6 +113,7 @@ def train(
             architecture=architecture.value,
             folds=folds,
             encoder=encoder,
+            cross_encoder=cross_encoder,
             method=method.value,
             epochs=epochs,
             steps=steps,

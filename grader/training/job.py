@@ -88,6 +88,7 @@ def train(
     architecture: str = "asrrn",
     folds: int | None = None,
     encoder: str | None = None,
+    cross_encoder: str | None = None,
     method: str = "auto",
     epochs: int | None = None,
     steps: int | None = None,
@@ -112,6 +113,7 @@ def train(
         architecture=find_architecture(architecture),
         folds=folds,
         encoder=encoder,
+        cross_encoder=cross_encoder,
         method=method,
         epochs=epochs,
         steps=steps,
@@ -128,7 +130,7 @@ def train(
         earlier, starter = earlier_model(output), open_bundle(starter_path())
         course, kept, edited = carry_over(earlier, course) if earlier else (course, None, [])
         planned, method, adding = _plan(course, kept, starter, options)
-        snapshots = Snapshots.beside(output, _inputs(planned, starter, options))
+        snapshots = Snapshots.beside(output, _inputs(planned, options))
         if snapshots.of_other_inputs():
             progress("Not resuming the interrupted training, which had other grades or settings", 0)
         run = Run(progress, snapshots)
@@ -179,11 +181,11 @@ def train(
     )
 
 
-def _inputs(course: Course, starter: Bundle, options: Options) -> str:
-    """A hash of all that decides which weights a training arrives at."""
+def _inputs(course: Course, options: Options) -> str:
+    """A hash of all that decides which weights a training arrives at. The version stands for the starter."""
     settings = vars(options) | {"architecture": options.architecture.name, "device": None, "precision": None}
     grades = [[column.tolist() for column in vars(part).values()] for part in vars(course.grades).values()]
-    return digest([version("grader"), starter.identity, settings, dump_questions(course.questions), grades])
+    return digest([version("grader"), settings, dump_questions(course.questions), grades])
 
 
 def _plan(

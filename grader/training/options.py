@@ -46,6 +46,7 @@ class Options:
     architecture: Architecture = ASRRN
     folds: int | None = None
     encoder: str | None = None
+    cross_encoder: str | None = None
     method: str = "auto"
     epochs: int | None = None
     steps: int | None = None
@@ -56,6 +57,8 @@ class Options:
         check_precision(self.precision)
         check_device(self.device)
         find_preset(self.preset, own_encoder=False)
+        if self.cross_encoder and self.preset != "accurate":
+            raise GraderError("--cross-encoder applies to --preset accurate. Add that, or leave it out.")
         if self.method not in ("auto", *_CHOICES):
             raise GraderError(
                 f"There is no method '{self.method}'. Choose auto or one of: {', '.join(_CHOICES)}."
