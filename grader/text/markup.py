@@ -76,7 +76,7 @@ def plain_text(text: str, keep_tags: bool = False) -> str:
     if not _may_have_markup(text):
         return text
     if "<" in text or "&" in text:
-        text = _without_html(text, keep_tags)
+        text = without_html(text, keep_tags)
     if "~~" in text and not keep_tags:
         text = re.sub(r"  +", " ", _WITHDRAWN.sub("", text)).strip()
     if not text.isascii():
@@ -128,7 +128,8 @@ def _script_marks(tag: str, inside: str, before: str) -> tuple[str, str]:
     return ("^", "") if re.fullmatch(r"[-+\u2212]?[\w.]*|\d[-+\u2212]", inside) else ("^(", ")")
 
 
-def _without_html(text: str, keep_tags: bool) -> str:
+def without_html(text: str, keep_tags: bool) -> str:
+    """An editor's tags and entities as a browser shows them. Nothing else is changed."""
     from_an_editor = _FROM_AN_EDITOR.match(text)
     # An editor escapes the tags that a student types, and so those that are not escaped are its own.
     if keep_tags and not (from_an_editor and ("&lt;" in text or "&amp;" in text)):
