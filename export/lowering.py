@@ -2,7 +2,7 @@
 
 import json
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,19 +20,22 @@ _CONTRIB = "com.microsoft"
 _ATTENTION_OPSET = 23
 _PREFIX = "encoder."
 
+STANDARD = "standard"
+"""The target that any ONNX runtime can run. The others are the devices, `cpu` and `cuda`."""
+
 
 class _Lowering:
-    """Rebuilds the graph node by node. The int8 form is for CPU and the fp16 form for CUDA."""
+    """Rebuilds the graph node by node. Int8 weights stay int8 on CPU, and become fp16 on CUDA."""
 
-    def __init__(self, stored: Mapping[str, Tensor], device: str) -> None:
+    def __init__(self, stored: Mapping[str, Tensor], target: str) -> None:
         self.stored = {key.removeprefix(_PREFIX): value for key, value in stored.items()}
-        self.device = device
+        self.target = target
         self.quantised = f"words.weight{SCALE}" in self.stored
-        self.half = self.quantised and device == "cuda"
+        self.half = self.quantised and target == "cuda"
         self.float_type = TensorProto.FLOAT16 if self.half else TensorProto.FLOAT
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
-        self._quantised_inputs: dict[str, tuple[str, str, str]] = {}
+        self._shared: dict[tuple[str, ...], str] = {}
 
     def op(self, kind: str, *inputs: str, **attributes: Any) -> str:
         output = f"{kind}_{len(self.nodes)}"
@@ -45,6 +48,9 @@ class _Lowering:
         )
         return self.constants[-1].name
 
+    def ints(self, *values: int) -> str:
+        return self.constant(values, np.int64)
+
     def in_float_type(self, name: str) -> str:
         """A value in the graph's float type. The runtime folds casts of weights when it loads them."""
         return self.op("Cast", name, to=self.float_type) if self.half else name
@@ -53,39 +59,97 @@ class _Lowering:
         rows = self.op("Gather", table, tokens)
         if not self.quantised:
             return rows
-        scales = self.in_float_type(self.op("Unsqueeze", table + SCALE, self.constant([1], np.int64)))
+        scales = self.in_float_type(self.op("Unsqueeze", table + SCALE, self.ints(1)))
         return self.op("Mul", self.op("Cast", rows, to=self.float_type), self.op("Gather", scales, tokens))
 
-    def dense(self, x: str, weight: str) -> str:
-        layer = weight.removesuffix("weight")
-        bias, input_range = layer + "bias", self.stored[layer + "input_range"]
-        if self.quantised and not self.half:
-            if x not in self._quantised_inputs:
-                scale, zero = scale_and_zero_point(input_range)
-                scale_and_zero = self.constant(scale, np.float32), self.constant(zero, np.uint8)
-                smoothed = self.op(
-                    "Mul", x, self.constant(smoothing_factors(input_range).numpy(), np.float32)
-                )
-                self._quantised_inputs[x] = (
-                    self.op("QuantizeLinear", smoothed, *scale_and_zero),
-                    *scale_and_zero,
-                )
-            quantised, step, zero_point = self._quantised_inputs[x]
-            # The runtime takes its exact kernel on CPUs without VNNI only for weights with a zero point.
-            inputs = quantised, weight, step, weight + SCALE, zero_point, self.constant(0, np.int8), bias
-            return self.op("MatMulIntegerToFloat", *inputs, domain=_CONTRIB)
+    def once(self, make: Callable[..., str], *inputs: str) -> str:
+        """A value that several nodes use."""
+        key = make.__name__, inputs[0]
+        if key not in self._shared:
+            self._shared[key] = make(*inputs)
+        return self._shared[key]
+
+    def input_range(self, weight: str) -> Tensor:
+        return self.stored[weight.removesuffix("weight") + "input_range"]
+
+    def matrix(self, weight: str) -> str:
+        """A dense layer's weights in floating point."""
         if self.quantised:
-            weight = self.op("Mul", self.op("Cast", weight, to=TensorProto.FLOAT), weight + SCALE)
-            weight = self.op(
-                "Mul", weight, self.constant(smoothing_factors(input_range)[:, None].numpy(), np.float32)
-            )
-        return self.op("Add", self.op("MatMul", x, self.in_float_type(weight)), self.in_float_type(bias))
+            smoothing = smoothing_factors(self.input_range(weight))[:, None]
+            weight = self.op("Mul", self._scaled(weight), self.constant(smoothing, np.float32))
+        return self.in_float_type(weight)
+
+    def _scaled(self, weight: str) -> str:
+        return self.op("Mul", self.op("Cast", weight, to=TensorProto.FLOAT), weight + SCALE)
+
+    def dense(self, x: str, weight: str) -> str:
+        bias = weight.removesuffix("weight") + "bias"
+        if self.half or not self.quantised:
+            return self.op("Add", self.op("MatMul", x, self.matrix(weight)), self.in_float_type(bias))
+        scale, zero = scale_and_zero_point(self.input_range(weight))
+        step = self.constant(scale, np.float32)
+        if self.target == STANDARD:
+            matrix = self.op("Mul", self._scaled(weight), step)
+            return self.op("Add", self.op("MatMul", self.once(self._rounded, x, weight), matrix), bias)
+        # The runtime takes its exact kernel on CPUs without VNNI only for weights with a zero point.
+        zero_points = self.constant(zero, np.uint8), self.constant(0, np.int8)
+        inputs = self.once(self._quantised, x, weight), weight, step, weight + SCALE, *zero_points, bias
+        return self.op("MatMulIntegerToFloat", *inputs, domain=_CONTRIB)
+
+    def _quantised(self, x: str, weight: str) -> str:
+        scale, zero = scale_and_zero_point(self.input_range(weight))
+        factors = smoothing_factors(self.input_range(weight))
+        smoothed = x if (factors == 1).all() else self.op("Mul", x, self.constant(factors, np.float32))
+        return self.op(
+            "QuantizeLinear", smoothed, self.constant(scale, np.float32), self.constant(zero, np.uint8)
+        )
+
+    def _rounded(self, x: str, weight: str) -> str:
+        """`_quantised` less its zero point, in floats: integer products overflow on some CPUs."""
+        scale, zero = scale_and_zero_point(self.input_range(weight))
+        factors = self.constant(smoothing_factors(self.input_range(weight)) / scale, np.float32)
+        limits = (self.constant(end - zero, np.float32) for end in (0, 255))
+        return self.op("Round", self.op("Clip", self.op("Mul", x, factors), *limits))
 
     def attend(self, query: str, key: str, value: str, lengths: str, heads: int) -> str:
-        if self.device == "cpu":  # Its batches have no padding to mask.
+        if self.target == "cpu":  # Its batches have no padding to mask.
             return self.op("Attention", query, key, value, q_num_heads=heads, kv_num_heads=heads)
-        # Lengths and not a 2-D mask, which would rule out the fused kernels.
-        return self.op("MultiHeadAttention", query, key, value, "", lengths, domain=_CONTRIB, num_heads=heads)
+        if self.target == "cuda":
+            mask = self.once(self._lengths_and_starts, lengths, query)
+            return self.op(
+                "MultiHeadAttention", query, key, value, "", mask, domain=_CONTRIB, num_heads=heads
+            )
+        size = self.stored["positions"].shape[1] // heads
+        q, k, v = (
+            self.op("Transpose", self.op("Reshape", x, self.ints(0, 0, heads, size)), perm=order)
+            for x, order in ((query, [0, 2, 1, 3]), (key, [0, 2, 3, 1]), (value, [0, 2, 1, 3]))
+        )
+        scores = self.op("Mul", self.op("MatMul", q, k), self.constant(size**-0.5, np.float32))
+        scores = self.op("Add", scores, self.once(self._padding_bias, lengths, query))
+        attended = self.op("MatMul", self.op("Softmax", scores, axis=-1), v)
+        return self.op("Reshape", self.op("Transpose", attended, perm=[0, 2, 1, 3]), self.ints(0, 0, -1))
+
+    def _lengths_and_starts(self, lengths: str, states: str) -> str:
+        """The mask [3B + 2] that the runtime calls MASK_1D_KEY_SEQ_LEN_START.
+
+        The memory-efficient kernel takes no other. cuDNN's, which builds a plan for each shape, refuses it.
+        """
+        texts, size = self._size(states, 0), self._size(states, 1)
+        end = self.op("Mul", self.op("Add", texts, self.constant(1, np.int64)), size)
+        starts = self.op(
+            "Cast", self.op("Range", self.constant(0, np.int64), end, size), to=TensorProto.INT32
+        )
+        return self.op("Concat", lengths, starts, starts, axis=0)
+
+    def _padding_bias(self, lengths: str, states: str) -> str:
+        """[B, 1, 1, L]."""
+        zero, one = (self.constant(number, np.int64) for number in (0, 1))
+        positions = self.op("Cast", self.op("Range", zero, self._size(states, 1), one), to=TensorProto.INT32)
+        is_token = self.op("Less", positions, self.op("Reshape", lengths, self.ints(-1, 1, 1, 1)))
+        return self.op("Where", is_token, self.constant(0, np.float32), self.constant(-1e4, np.float32))
+
+    def _size(self, x: str, axis: int) -> str:
+        return self.op("Gather", self.op("Shape", x), self.constant(axis, np.int64))
 
     def lower(self, traced: onnx.GraphProto) -> None:
         renamed = {tensor.name: name_in_files(tensor.name) for tensor in traced.initializer}
@@ -141,15 +205,19 @@ def _model(graph: onnx.GraphProto, opsets: Mapping[str, int]) -> onnx.ModelProto
 
 
 def lower_encoder(
-    traced: onnx.ModelProto, stored: Mapping[str, Tensor], weights_file: bytes, device: str
+    traced: onnx.ModelProto, stored: Mapping[str, Tensor], weights_file: bytes | None, target: str
 ) -> onnx.ModelProto:
-    """The encoder's graph for `device`, in the precision of the stored weights."""
-    lowering = _Lowering(stored, device)
+    """The encoder's graph for a `target`. Without a `weights_file` to refer to, it holds its weights."""
+    lowering = _Lowering(stored, target)
     source = traced.graph
     lowering.lower(source)
     tensors = {tensor.name: tensor for tensor in (*source.initializer, *lowering.constants)}
-    tensors |= _in_weights_file(weights_file)
+    if weights_file:
+        tensors |= _in_weights_file(weights_file)
+    else:
+        tensors |= {name: numpy_helper.from_array(w.numpy(), name) for name, w in lowering.stored.items()}
     used = {name for node in lowering.nodes for name in node.input}
     needed = [tensors[name] for name in sorted(used & tensors.keys())]
-    graph = helper.make_graph(lowering.nodes, f"encoder-{device}", source.input, source.output, needed)
-    return _model(graph, {"": _ATTENTION_OPSET if device == "cpu" else OPSET, _CONTRIB: 1})
+    graph = helper.make_graph(lowering.nodes, f"encoder-{target}", source.input, source.output, needed)
+    opsets = {"": _ATTENTION_OPSET if target == "cpu" else OPSET}
+    return _model(graph, opsets if target == STANDARD else opsets | {_CONTRIB: 1})

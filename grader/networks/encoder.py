@@ -1,6 +1,7 @@
 """The text encoder: a BERT-style transformer that turns each text into one vector."""
 
 import torch
+from msgspec.structs import replace
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -8,6 +9,9 @@ from grader.inference.manifest import EncoderConfig
 
 PLACEHOLDERS = "grader"
 """The ONNX domain of the operators whose form depends on device and precision. The export fills them in."""
+
+_GELU_SLOPE = 1.702
+"""x * sigmoid(1.702 x) is within 0.02 of GELU (Hendrycks and Gimpel 2016)."""
 
 
 def _placeholder(name: str, inputs: list[Tensor], shape: list[int], **attributes: int) -> Tensor:
@@ -30,6 +34,12 @@ class Dense(nn.Linear):
             shape = [*input.shape[:-1], self.out_features]
             return _placeholder("Dense", [input, self.weight], shape)
         return super().forward(input)
+
+    def matrix(self) -> Tensor:
+        """The weights [in, out], for a product that stays in floating point."""
+        if torch.onnx.is_in_onnx_export():
+            return _placeholder("Matrix", [self.weight], [self.in_features, self.out_features])
+        return self.weight.T
 
 
 class Int8Embedding(nn.Embedding):
@@ -77,16 +87,19 @@ class Layout:
             )
         q, k, v = (self.by_head(x, num_heads) for x in (query, key, value))
         # Written out, because the backward pass of torch's fused attention is several times slower on CPU.
-        attended = self.weighted_values((q * q.shape[-1] ** -0.5) @ k.transpose(2, 3), v)
-        return attended if query.dim() == 3 else self.pack(attended)
+        return self.pack(self.weighted_values((q * q.shape[-1] ** -0.5) @ k.transpose(2, 3), v))
 
     def by_head(self, states: Tensor, num_heads: int) -> Tensor:
         return self.unpack(states).unflatten(-1, (num_heads, -1)).transpose(1, 2)
 
     def weighted_values(self, scores: Tensor, values: Tensor) -> Tensor:
         """Scores [B, heads, Q, L] and the values of each head to the attention output [B, Q, W]."""
-        scores += torch.where(self.mask[:, None], 0, -torch.inf).to(scores.dtype)
+        scores += self.padding_bias(scores)[:, None]
         return (scores.softmax(-1) @ values).transpose(1, 2).flatten(2)
+
+    def padding_bias(self, scores: Tensor) -> Tensor:
+        """[B, 1, L], which leaves the padding out of a softmax over the `scores`."""
+        return torch.where(self.mask, 0, -torch.inf).to(scores.dtype)
 
 
 class Layer(nn.Module):
@@ -101,15 +114,39 @@ class Layer(nn.Module):
         self.up = Dense(config.hidden_size, config.intermediate_size)
         self.down = Dense(config.intermediate_size, config.hidden_size)
         self.down_norm = nn.LayerNorm(config.hidden_size, config.layer_norm_eps)
+        self.activation = functional.silu if config.activation == "silu" else functional.gelu
 
-    def forward(self, queries: Tensor, states: Tensor, layout: Layout) -> Tensor:
-        """New states for `queries`, which attend to the `states` of their own text."""
-        attended = self.attend(self.query(queries), self.key(states), self.value(states), layout)
-        queries = self.attention_norm(queries + self.output_projection(attended))
-        return self.down_norm(queries + self.down(functional.gelu(self.up(queries))))
+    def forward(self, states: Tensor, layout: Layout) -> Tensor:
+        attended = self.attend(self.query(states), self.key(states), self.value(states), layout)
+        return self._feed_forward(states, attended)
+
+    def pooled(self, state: Tensor, states: Tensor, layout: Layout) -> Tensor:
+        """What the layer makes of one `state` [B, 1, W] that attends to its text's `states` [B, L, W].
+
+        With one query, no token needs a key or a value. Each head's query goes back through the key matrix,
+        and the weighted mean of the states goes through the value matrix. The key's bias cancels out.
+        """
+        by_head = (self.num_heads, -1)
+        query = self.query(state)[:, 0].unflatten(1, by_head)
+        keys = self.key.matrix().unflatten(1, by_head).permute(1, 2, 0)
+        scores = _each_head(query * query.shape[-1] ** -0.5, keys) @ states.transpose(1, 2)
+        means = (scores + layout.padding_bias(scores)).softmax(-1) @ states
+        attended = _each_head(means, self.value.matrix().unflatten(1, by_head).transpose(0, 1))
+        return self._feed_forward(state, attended.flatten(1)[:, None] + self.value.bias)
+
+    def _feed_forward(self, states: Tensor, attended: Tensor) -> Tensor:
+        states = self.attention_norm(states + self.output_projection(attended))
+        return self.down_norm(states + self.down(self.activation(self.up(states))))
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, layout: Layout) -> Tensor:
         return layout.attend(query, key, value, self.num_heads)
+
+
+def _each_head(rows: Tensor, matrices: Tensor) -> Tensor:
+    """[B, heads, I] times each head's matrix [heads, I, O] to [B, heads, O]."""
+    # ONNX Runtime has another kernel for a single row, which rounds differently, so there is always a spare.
+    with_spare = torch.cat([rows[:1], rows])
+    return (with_spare.transpose(0, 1) @ matrices).transpose(0, 1)[1:]
 
 
 class RelativeLayer(Layer):
@@ -172,13 +209,15 @@ class Encoder(nn.Module):
         embedded = self.embeddings(tokens)
         states = self.dropout(self.norm(layout.pack(embedded + self.positions[: tokens.shape[1]])))
         *layers, last = self.layers
+        assert isinstance(last, Layer)
         for layer in layers:
-            states = layer(states, states, layout)
+            states = layer(states, layout)
         mean = mask / lengths[:, None, None]
         if self.config.relative_attention:  # This needs positions, which the mean state lacks.
-            sentence = mean @ layout.unpack(last(states, states, layout))
+            sentence = mean @ layout.unpack(last(states, layout))
         else:  # Only one vector is wanted, so the last layer runs for the mean state alone.
-            sentence = last(mean @ layout.unpack(states), states, layout)
+            states = layout.unpack(states)
+            sentence = last.pooled(mean @ states, states, layout)
 
         weights = mask * torch.sigmoid(self.importance(embedded)).transpose(1, 2)
         mass = weights @ mask.transpose(1, 2)
@@ -187,3 +226,17 @@ class Encoder(nn.Module):
             for x in (sentence, weights @ embedded)
         ]
         return torch.cat([*halves, (mass / (mass + 16)).float()], dim=-1).squeeze(1)
+
+
+@torch.no_grad()
+def with_silu(encoder: Encoder) -> Encoder:
+    """A GELU encoder with SiLU in its place, which the CPU runs over twice as fast. Train it after this."""
+    changed = Encoder(replace(encoder.config, activation="silu")).train(encoder.training)
+    changed.load_state_dict(encoder.state_dict())
+    for layer in changed.layers:
+        assert isinstance(layer, Layer)
+        layer.up.weight.mul_(_GELU_SLOPE)
+        layer.up.bias.mul_(_GELU_SLOPE)
+        layer.down.weight.div_(_GELU_SLOPE)
+        layer.down.input_range.mul_(_GELU_SLOPE)
+    return changed

@@ -18,6 +18,8 @@ SCALE = "_scale"
 """Ends the name of an int8 matrix's scales, one for each output channel or token."""
 
 _SMOOTHING = 0.75
+_LEAST_OUTLIER = 3.5
+"""Smoothing gains nothing where no channel's range is this many times the median, and costs a pass."""
 _CALIBRATION_TEXTS = 1500
 _WIDER_GRID = 1.03
 
@@ -38,6 +40,10 @@ def calibrate_activations(model: Model, tokens: Tokens) -> None:
         layer.input_range.zero_()
     with model.mixed_precision():
         model.observe_inputs(layers, widen, tokens, _CALIBRATION_TEXTS)
+    for ranges in (layer.input_range for layer in layers):
+        magnitude = ranges.abs().amax(0)
+        if magnitude.max() < _LEAST_OUTLIER * magnitude.median():
+            ranges.copy_(torch.stack(ranges.aminmax())[:, None])
 
 
 def smoothing_factors(input_range: Tensor) -> Tensor:

@@ -11,10 +11,13 @@ import torch
 from conftest import EXAMPLES, contrary_grades, invented_grades, make_encoder, run_grader
 
 import grader
+from grader.export.lowering import STANDARD, lower_encoder
+from grader.export.tracing import trace_encoder
 from grader.export.verification import verify
 from grader.inference.bundle import ENCODERS, RELATION, open_bundle
-from grader.inference.runtime import Graphs
+from grader.inference.runtime import Graphs, ort
 from grader.networks.checkpoint import load_checkpoint, save_checkpoint
+from grader.networks.encoder import with_silu
 from grader.networks.quantisation import _round_rows, restored_weights, stored_weights
 
 TEXTS = grader.read_responses(EXAMPLES / "responses.csv")["response"].to_pylist()
@@ -29,16 +32,45 @@ def operators(path):
     return Counter(node.op_type for node in onnx.load(path, load_external_data=False).graph.node)
 
 
-def test_the_graphs_are_unrolled_and_every_attention_is_fused(tiny_model):
+def run_on_cpu(model, tokens, lengths):
+    session = ort.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
+    return session.run(None, {"tokens": tokens, "lengths": np.array(lengths, np.int32)})
+
+
+def test_the_graphs_are_unrolled_and_self_attention_is_fused(tiny_model):
+    """The last layer has one query, for which no fused kernel is made."""
     cpu, cuda, relation = (operators(tiny_model / name) for name in (*ENCODERS.values(), RELATION))
-    assert (cpu["Attention"], cpu["MatMulIntegerToFloat"], cpu["Softmax"]) == (2, 12, 0)
-    assert (cuda["MultiHeadAttention"], cuda["MatMulIntegerToFloat"], cuda["Softmax"]) == (2, 0, 0)
+    assert (cpu["Attention"], cpu["MatMulIntegerToFloat"], cpu["Softmax"]) == (1, 10, 1)
+    assert (cuda["MultiHeadAttention"], cuda["MatMulIntegerToFloat"], cuda["Softmax"]) == (1, 0, 1)
     assert not {"Loop", "If", "Scan"} & {*cpu, *cuda, *relation}
 
 
-def test_cuda_attention_takes_lengths_and_no_mask(tiny_model):
-    graph = onnx.load(tiny_model / ENCODERS["cuda"], load_external_data=False).graph
-    assert {tuple(n.input[3:]) for n in graph.node if n.op_type == "MultiHeadAttention"} == {("", "lengths")}
+def test_cuda_attention_takes_each_texts_length_and_where_its_queries_and_keys_start(tiny_model):
+    model = onnx.load(tiny_model / ENCODERS["cuda"])
+    ((mask,),) = {tuple(n.input[4:]) for n in model.graph.node if n.op_type == "MultiHeadAttention"}
+    model.graph.output.append(onnx.helper.make_empty_tensor_value_info(mask))
+    found = run_on_cpu(model, np.ones((3, 5), np.int32), [5, 2, 4])[1]
+    assert found.tolist() == [5, 2, 4, 0, 5, 10, 15, 0, 5, 10, 15]
+
+
+def test_the_standard_graph_with_padding_rounds_as_the_int8_graph_does(tiny_model):
+    model, bundle = load_checkpoint(tiny_model / "checkpoint").model, open_bundle(tiny_model)
+    standard = lower_encoder(trace_encoder(model), stored_weights(model, "int8"), None, STANDARD)
+    onnx.checker.check_model(standard, full_check=True)
+    assert {node.domain for node in standard.graph.node} == {""}
+    tokens = bundle.tokenizer.tokenise(TEXTS)
+    (found,) = run_on_cpu(standard, *bundle.tokenizer.add_special_tokens(tokens, np.arange(len(TEXTS))))
+    int8 = Graphs.of(bundle, "cpu").encode(tokens)
+    assert abs(found - int8).mean() < abs(model.encode(tokens) - int8).mean() / 5
+
+
+def test_silu_in_place_of_gelu_changes_the_vectors_little(tiny_model):
+    model = load_checkpoint(tiny_model / "checkpoint").model
+    for layer in model.encoder.layers:  # So that the activation matters.
+        layer.up.weight.data.mul_(10)
+    before = model.encode_texts(TEXTS)
+    model.encoder = with_silu(model.encoder)
+    assert 0 < abs(model.encode_texts(TEXTS) - before).max() < 0.02
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])

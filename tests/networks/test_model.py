@@ -26,7 +26,7 @@ def test_a_pretrained_encoder_computes_what_transformers_does(family, tmp_path):
 
     states = encoder.norm(encoder.embeddings(ids) + encoder.positions[: ids.shape[1]])
     for layer in encoder.layers:
-        states = layer(states, states, Layout(lengths, ids.shape[1]))
+        states = layer(states, Layout(lengths, ids.shape[1]))
     expected = transformers.AutoModel.from_pretrained(folder)(ids.long()).last_hidden_state
     torch.testing.assert_close(states, expected, atol=1e-5, rtol=1e-4)
 
