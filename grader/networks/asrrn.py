@@ -10,14 +10,13 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from grader.inference.manifest import GraphConfig
 
 ABSENT = -1e4
 """Added to a logit to leave it out of a softmax. Finite, so that leaving out all of them gives no NaN."""
 
-_RELATIONS = 15
+_LIKENESS, _CONTAINMENT = 15, 6
 
 
 class Nodes(NamedTuple):
@@ -65,9 +64,10 @@ class AsRRN(nn.Module):
         self.kinds = nn.Parameter(torch.randn(len(Nodes._fields), size) * 0.1)
         self.credit = nn.Linear(3, size, bias=False)
         self.scale = nn.Linear(2, size, bias=False)
-        self.relations = nn.Sequential(nn.Linear(_RELATIONS, size), nn.ReLU(), nn.Linear(size, size))
+        relations = _LIKENESS + config.containment * _CONTAINMENT
+        self.relations = nn.Sequential(nn.Linear(relations, size), nn.ReLU(), nn.Linear(size, size))
         self.interaction = nn.Linear(size, size, bias=False)
-        self.closeness = nn.Linear(_RELATIONS, 1, bias=False)
+        self.closeness = nn.Linear(relations, 1, bias=False)
         self.f = Message(size)
         self.g = Update(size)
         self.vote = nn.Linear(size, 1)
@@ -163,20 +163,18 @@ class AsRRN(nn.Module):
     def _compare(
         self, answers: Tensor, question: Tensor, references: Tensor, real: Tensor, share: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """How each answer relates to each reference [B, R, 15], and their plain similarity [B, R].
+        """How each answer relates to each reference [B, R, F], and their plain similarity [B, R].
 
         They are cosines and lengths, which say nothing of the topic and so carry over to new questions.
         """
         plain, centred, rest = [], [], []
         for half in (slice(0, self.hidden_size), slice(self.hidden_size, 2 * self.hidden_size)):
-            a, q, r = (v[..., half] / self.hidden_size**0.5 for v in (answers, question, references))
-            ar, aq, rq = _dots(a, r), _dots(a, q), _dots(q, r)
-            # Centring removes what all answers to a question have in common.
-            centre = 0.25 * q + 0.5 * (share.mT @ r)
+            a, q, r = (v[..., half] for v in (answers, question, references))
+            ar, aq, rq = _cosines(a, r), _cosines(a, q), _cosines(q, r)
             best = (ar - 2 * (1 - real)).amax(-2, keepdim=True)
             beyond_question = (ar - aq * rq) / ((1.01 - aq * aq) * (1.01 - rq * rq)).sqrt()
             plain.append(ar)
-            centred.append(_dots(*(functional.normalize(v - centre, dim=-1) for v in (a, r))))
+            centred.append(_centred_cosine(ar, aq, q, r, share))
             rest += [aq, rq, (ar - best) * real, beyond_question]
         length, reference_length = answers[..., -1:], references[..., -1:]
         features = [
@@ -187,7 +185,47 @@ class AsRRN(nn.Module):
             reference_length,
             (length - reference_length) / (length + reference_length + 0.01),
         ]
+        if self.config.containment:  # The cosines are the bag's, which the loop took last.
+            features += _containment(ar, aq, rq, *(_bag_norm(v) for v in (answers, question, references)))
         return 4 * torch.cat(torch.broadcast_tensors(*features), dim=-1), (plain[0] + plain[1])[..., 0] / 2
+
+
+def _centred_cosine(ar: Tensor, aq: Tensor, q: Tensor, r: Tensor, share: Tensor) -> Tensor:
+    """The cosine of answer and reference after removing what all answers to a question have in common.
+
+    It is expanded in the answer's cosines `ar` and `aq`, which spares a pass over each answer's vector.
+    """
+    centre = 0.25 * q + 0.5 * (share.mT @ r)
+    ac = 0.25 * aq + 0.5 * (share * ar).sum(-2, keepdim=True)
+    cc, rc = _cosines(centre, centre), _cosines(centre, r)
+    return (ar - ac - (rc - cc)) / ((1 + cc - 2 * ac) * (1 + cc - 2 * rc)).clamp(min=1e-4).sqrt()
+
+
+def _bag_norm(vectors: Tensor) -> Tensor:
+    """About the norm that a text's bag had before it was normalised: the root of its tokens' total weight."""
+    length = vectors[..., -1:]
+    return ((length + 1e-3) / (1.001 - length)).sqrt()
+
+
+def _containment(ar: Tensor, aq: Tensor, rq: Tensor, a: Tensor, q: Tensor, r: Tensor) -> list[Tensor]:
+    """How much of one text's bag another holds, from their cosines and the bags' norms `a`, `q` and `r`.
+
+    A cosine falls with every word that an answer adds to a reference, but its projection on it does not.
+    """
+    longer, beyond = a / r, ar - aq * rq
+    shares = [
+        ar * longer,
+        ar / longer,
+        beyond * longer / (1.05 - rq * rq),
+        beyond / longer / (1.05 - aq * aq),
+        aq * q / a,
+    ]
+    return [*(share.clamp(-0.5, 1.5) for share in shares), longer.log() / 2]
+
+
+def _cosines(one: Tensor, many: Tensor) -> Tensor:
+    """`_dots` on the scale of the encoder's half vectors, whose squared norm is their width."""
+    return _dots(one, many) / one.shape[-1]
 
 
 def _dots(one: Tensor, many: Tensor) -> Tensor:

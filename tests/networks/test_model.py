@@ -60,7 +60,7 @@ def graph_and_inputs(steps=2, references=5, levels=3):
     membership = torch.eye(levels)[torch.arange(references) % levels][None]
     inputs = {"answers": vectors(4), "context": vectors(1), "question": vectors(1)}
     inputs |= {"references": vectors(references)[None], "membership": membership}
-    return AsRRN(HIDDEN_SIZE, GraphConfig(16, steps)).eval(), inputs | {
+    return AsRRN(HIDDEN_SIZE, GraphConfig(16, steps, containment=True)).eval(), inputs | {
         "credits": torch.linspace(0, 1, levels)[None]
     }
 
