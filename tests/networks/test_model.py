@@ -24,9 +24,12 @@ def test_a_pretrained_encoder_computes_what_transformers_does(family, tmp_path):
     )
     assert ids[0].tolist() == transformers.AutoTokenizer.from_pretrained(folder)(text).input_ids
 
+    layout = Layout(lengths, ids.shape[1])
     states = encoder.norm(encoder.embeddings(ids) + encoder.positions[: ids.shape[1]])
     for layer in encoder.layers:
-        states = layer(states, Layout(lengths, ids.shape[1]))
+        third_token = layer.pooled(states[:, 2:3], states, layout)
+        states = layout.unpack(layer(layout.pack(states), layout))
+        torch.testing.assert_close(third_token, states[:, 2:3], atol=1e-5, rtol=1e-4)
     expected = transformers.AutoModel.from_pretrained(folder)(ids.long()).last_hidden_state
     torch.testing.assert_close(states, expected, atol=1e-5, rtol=1e-4)
 
