@@ -10,6 +10,8 @@ import random
 import re
 import subprocess
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -23,6 +25,7 @@ from workloads import GRADER, SETS, distinct_answers, print_table, write_csv
 HEADER = [
     "Answers",
     "To the first answer",
+    "Until the model has read all",
     "Next answer: median",
     "95th percentile",
     "Slowest",
@@ -31,9 +34,14 @@ HEADER = [
 ]
 
 
-def time_sitting(export: Path, questions: Path, grades: int) -> list[str]:
-    started, rng = time.perf_counter(), random.Random(0)
-    command = [*GRADER, "review", export, "--questions", questions, "--device", "cpu", "--no-browser"]
+Call = Callable[..., tuple[Any, float]]
+"""Makes one of the page's requests. Gives the reply, and the seconds that it took."""
+
+
+@contextmanager
+def served(export: Path, *options: object) -> Iterator[Call]:
+    """Run `grader review`, which the caller closes."""
+    command = [*GRADER, "review", export, *options, "--device", "cpu", "--no-browser"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         url = urlsplit(next(found[0] for line in process.stderr if (found := re.search(r"http://\S+", line))))
         connection = http.client.HTTPConnection(url.hostname, url.port)
@@ -46,27 +54,52 @@ def time_sitting(export: Path, questions: Path, grades: int) -> list[str]:
             return json.load(connection.getresponse()), time.perf_counter() - start
 
         try:
-            while "loading" in (state := call("state")[0]):
-                time.sleep(0.25)
-            first = time.perf_counter() - started
-            scales, waits = {question["id"]: question["scores"] for question in state["questions"]}, []
-            while len(waits) < grades and (state["item"] or state["onward"]):
-                view = {"question": state["question"], "version": state["version"]}
-                if item := state["item"]:
-                    takes = item["suggestion"] is not None and rng.random() < 0.8
-                    score = item["suggestion"] if takes else rng.choice(scales[item["question_id"]])
-                    state, wait = call(
-                        "grade", keys=[item["key"]], revision=item["revision"], score=score, view=view
-                    )
-                    waits.append(wait)
-                else:
-                    state, _ = call("state", view=view | {"question": state["onward"]})
-            search, close = call("find", text="the mean")[1], call("close")[1]
+            yield call
             process.wait()
         finally:
             process.kill()
+
+
+def wait_for_the_model(call: Call, started: float) -> tuple[Any, float, float]:
+    """The page's state, and the seconds to its first answer and to the end of the model's reading."""
+    while "loading" in (state := call("state")[0]):
+        time.sleep(0.05)
+    first = time.perf_counter() - started
+    while state.get("reading"):
+        time.sleep(0.25)
+        state = call("state")[0]
+    return state, first, time.perf_counter() - started
+
+
+def give_grades(call: Call, state: Any, count: int) -> list[float]:
+    """The wait after each."""
+    scales, waits = {question["id"]: question["scores"] for question in state["questions"]}, []
+    rng = random.Random(0)
+    while len(waits) < count and (state["item"] or state["onward"]):
+        view = {"question": state["question"], "version": state["version"]}
+        if item := state["item"]:
+            takes = item["suggestion"] is not None and rng.random() < 0.8
+            score = item["suggestion"] if takes else rng.choice(scales[item["question_id"]])
+            state, wait = call("grade", keys=[item["key"]], revision=item["revision"], score=score, view=view)
+            waits.append(wait)
+        else:
+            state, _ = call("state", view=view | {"question": state["onward"]})
+    return waits
+
+
+def time_sitting(export: Path, questions: Path, grades: int) -> list[str]:
+    started = time.perf_counter()
+    with served(export, "--questions", questions) as call:
+        state, first, ready = wait_for_the_model(call, started)
+        waits = give_grades(call, state, grades)
+        search, close = call("find", text="the mean")[1], call("close")[1]
     quick = [*np.quantile(waits, [0.5, 0.95, 1]), search]
-    return [f"{first:.1f} s", *(f"{1000 * seconds:.0f} ms" for seconds in quick), f"{close:.1f} s"]
+    return [
+        f"{first:.1f} s",
+        f"{ready:.1f} s",
+        *(f"{1000 * seconds:.0f} ms" for seconds in quick),
+        f"{close:.1f} s",
+    ]
 
 
 def main(data: Path, work: Path, answers: list[int] = [6_000, 50_000], grades: int = 500) -> None:  # noqa: B006

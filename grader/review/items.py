@@ -207,7 +207,7 @@ def measure(roll: Roll, question_ids: list[str], forecast: sitting.Progress, agr
         review_rows=int(roll.in_review.sum()),
         to_read=min(left, total.to_read + max(left - total.unread, 0)) if informed else None,
         wrong=total.wrong_rows if informed else None,
-        too_small=forecast.too_small,
+        too_small=forecast.too_small and bool(forecast.questions),
         shown=forecast.shown if acceptable and forecast.shown >= _LEAST_AGREEMENT else None,
         acceptable=acceptable,
         settled_at=float(np.where(audited > 0, audited, agreement).min(initial=1)),

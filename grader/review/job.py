@@ -1,50 +1,33 @@
 """`grader.Review`: grade a class answer by answer while the model learns. The page is a thin layer on it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from threading import RLock
 from typing import Self
 
 import numpy as np
 
 from grader.arrays import Flags
 from grader.errors import GraderError, with_checked_methods
-from grader.files import file_state
-from grader.grades.history import carry_over, waiting_grades
-from grader.grades.intake import take_in_folder
 from grader.grades.recording import user_name
-from grader.grades.store import GradeStore
-from grader.jobs.file import gather_grades, score_job
-from grader.jobs.job import plan_job
-from grader.jobs.same_quiz import check_same_quiz
+from grader.jobs.job import Job, plan_job
 from grader.jobs.summary import Summary
 from grader.questions.bank import Question, QuestionBank
-from grader.questions.plain import keeps_tags
-from grader.questions.question_file import read_questions
 from grader.responses.columns import DEFAULTS, ReadOptions
 from grader.review import strokes
 from grader.review.items import Found, Item, Progress, check_items, describe, measure, search
 from grader.review.opening import (
-    add_drafts,
-    check_output,
-    in_turn,
-    read_answered,
-    with_questions,
+    Answered,
 )
 from grader.review.question_book import (
-    check_edit,
+    QuestionBook,
     check_score,
     with_reference,
     without_reference,
-    write_question,
 )
 from grader.review.roll import Roll
-from grader.review.sitting import Answer, Sitting
-from grader.review.stored_sitting import StoredSitting
-from grader.review.vectors import CachedNetwork
-from grader.text import quote_name
+from grader.review.sitting import Answer
+from grader.review.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -90,26 +73,13 @@ class Review:
             agreement=agreement,
             columns=columns,
         )
-        check_output(job)
-        self.job, scorer = with_questions(job, job.start_scorer())
-        self._network = CachedNetwork(
-            scorer.predictor.network, uses_heads=not scorer.bundle.grades_new_questions
-        )
-        scorer.predictor.network = self._network
-        self._scorer, self._questions_state = scorer, file_state(self.job.question_file)
-        self._source_state = file_state(job.source)
-        self.answered = read_answered(self.job, scorer.questions)
-        self._store, self._who = GradeStore(job.store), name or user_name()
-        self._output_state = file_state(job.output)
-        with self._store:
-            intakes = gather_grades(self.job, self.questions, self._store)
-            check_same_quiz(self.job, self.questions, self._store, needs_proof=True)
-        self.notes = [note for intake in intakes for note in intake.notes()]
+        self._workspace = workspace = Workspace(job, seed, self._forget_groups)
+        self._turn, self._who = workspace.turn, name or user_name()
+        self.book = QuestionBook(workspace, self._who)
+        self.lock, self.notes = workspace.lock, workspace.notes
         self.summary: Summary | None = None
         """Of the scored file, once it has been written."""
-        self.lock = RLock()
-        self._stored: StoredSitting | None = None
-        self._seed, self._is_closed = seed, False
+        self._is_closed = False
         self._skipped: set[int] = set()
         self._steps: list[_Step | None] = []
         self._own_revision: dict[int, int] = {}  # Of this review's latest decision on each group
@@ -119,29 +89,29 @@ class Review:
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         # Whoever interrupts the model's first reading does not want to wait for all of it.
-        if kind is None or self._stored:
+        if kind is None or self._workspace.is_ready:
             self.close()
-        self._store.close()
+        with self.lock:
+            self._workspace.store.close()
 
     @property
     def questions(self) -> QuestionBank:
-        return self._scorer.questions
+        return self._workspace.questions
+
+    @property
+    def job(self) -> Job:
+        return self._workspace.job
+
+    @property
+    def answered(self) -> Answered:
+        return self._workspace.answered
 
     def prepare(self, progress: Callable[[int, int], None] | None = None) -> None:
-        """Let the model read the answers now, and not at the first call that needs it."""
-        table, done = self.answered.table, 0
-        total = len(table["response"].unique())
+        """Let the model read the answers now, and not at the first call that needs it.
 
-        def advance(count: int) -> None:
-            nonlocal done
-            done += count
-            if progress:
-                progress(min(done, total), total)
-
-        with self.lock:
-            self._network.on_encoded = advance
-            with self._turn():
-                self._network.on_encoded = lambda count: None
+        Meanwhile other threads can grade: they get the most repeated answers, with no suggestion.
+        """
+        self._workspace.prepare(progress)
 
     def next(self, question: str | None = None, *, audit: bool = False) -> Item | None:
         """The answer that is most worth reading, of one question or of any. Asking again gives the same.
@@ -161,7 +131,7 @@ class Review:
             if wanted.any() and (
                 question is None or not sitting.best_question(None, self._skipped_answers(roll))
             ):
-                return describe(roll, int(roll.group[wanted.argmax()]))
+                return describe(roll, int(np.bincount(roll.group[wanted]).argmax()))
         return None
 
     def best_question(self, current: str | None = None) -> str | None:
@@ -176,7 +146,7 @@ class Review:
     def like(self, item: Item, limit: int = 8) -> list[Item]:
         """Unread answers that are like this one, nearest first. An audit's answers are read alone."""
         with self._turn() as (sitting, roll):
-            if item.audit or not roll.is_text[item.key]:
+            if item.audit or not (roll.is_text[item.key] and self._workspace.is_ready):
                 return []
             texts = [other.text for other in sitting.like(item.question_id, item.response, limit)]
             groups = roll.groups_of(item.question_id, texts)
@@ -257,12 +227,12 @@ class Review:
         `graded_by` is "person", "model" or "nobody".
         """
         with self._turn() as (_, roll):
-            return search(roll, words, question and self._question(question).id, graded_by, limit)
+            return search(roll, words, question and self.book.question(question).id, graded_by, limit)
 
     def comments(self, question: str) -> list[str]:
         """Comments to reuse: people's, the most used first, and then the references'."""
         with self._turn() as (_, roll):
-            own = (reference.feedback for reference in self._question(question).references)
+            own = (reference.feedback for reference in self.book.question(question).references)
             return list(dict.fromkeys([*roll.comments_on(question), *filter(None, own)]))
 
     def progress(self) -> Progress:
@@ -283,126 +253,41 @@ class Review:
 
         Where it has grades and the scale changes, `mapping` says what each old score becomes.
         """
-        with self.lock:
-            with self._turn():
-                old = self._question(question.id)
-            check_edit(self.job, self.questions, question, mapping)
-            bank = {**self.questions, question.id: question}
-            carries = old.content_key != question.content_key and question.id in self.graded_questions()
-            if carries and old.scores != question.scores and not set(old.scores) <= set(mapping or ()):
-                raise GraderError(
-                    f"Question {quote_name(old.id)} has grades. Say what each old score becomes."
-                )
-            with self._store.transaction() if carries else nullcontext():
-                if carries and question.id in waiting_grades(self._store, bank):
-                    carry_over(self._store, bank, question.id, mapping, who=self._who)
-                path, saved = write_question(self.job, self.questions, question)
-            self.job = replace(self.job, questions=path)
-            self._use(saved)
-
-    def add_questions(self) -> None:
-        """Add drafts of the file's unknown questions to the question file."""
-        with self.lock:
-            self._use(add_drafts(self.job, self.questions))
-
-    def graded_questions(self) -> set[str]:
-        """The questions for which the store holds decisions, on this file or any other."""
-        return set(self._store.find_questions(self.questions).values())
+        self.book.edit(question, mapping)
 
     def graded_elsewhere(self) -> bool:
         """Whether all the grades of these questions are for another file's rows: another class, or quiz."""
         with self._turn() as (_, roll):
             is_new = not (self._steps or roll.has_own_decisions())
-            return is_new and not self.graded_questions().isdisjoint(self.answered.sizes)
-
-    def without_guidance(self) -> list[str]:
-        """The questions with answers of which the model knows nothing: no reference, and no training."""
-        asked, trained = self.answered.sizes, self._scorer.predictor.heads
-        return [
-            key for key, q in self.questions.items() if key in asked and not (q.references or key in trained)
-        ]
-
-    def waiting(self) -> dict[str, tuple[Question, int]]:
-        """The questions that changed in their file after rows were graded: the earlier form, and how many."""
-        with self._turn() as (_, roll):
-            ids = {roll.question_ids[row] for row in np.flatnonzero(roll.verdicts.rows["waiting"])}
-            found = waiting_grades(self._store, self.questions) if ids else {}
-            return {key: (one.earlier, len(one.grades)) for key, one in found.items() if key in ids}
-
-    def carry_over(self, question: str, mapping: Mapping[float, float] | None = None) -> None:
-        """Give a question the grades that are `waiting` for it."""
-        with self._turn():
-            carry_over(self._store, self.questions, question, mapping, who=self._who)
+            return is_new and not self.book.graded().isdisjoint(self.answered.sizes)
 
     def write(self) -> Summary:
         """Write the scored file as things stand."""
         with self.lock:
-            with self._turn():
-                assert self._stored
-            self._stored.keep_suggestions()
-            with in_turn(self.job.output):
-                # With no agreement named, it also keeps what the teacher accepted at a lower one.
-                self.summary = score_job(replace(self.job, agreement=None), self._scorer)
+            self.summary, self._is_closed = self._workspace.write(), False
             return self.summary
 
     def close(self) -> Summary:
         """Settle what the evidence so far allows, and write the scored file."""
-        with self.lock, self._store:
-            if not (self._is_closed and self.summary):
-                with self._turn() as (sitting, _):
+        with self.lock, self._workspace.store:
+            if not (self._is_closed and self._workspace.is_written and self.summary):
+                with self._turn(needs_model=True) as (sitting, _):
                     sitting.stop()
                 self.summary, self._is_closed = self.write(), True
             return self.summary
 
-    @contextmanager
-    def _turn(self, *, writes: bool = False) -> Iterator[tuple[Sitting, Roll]]:
-        with self.lock:
-            self._is_closed = False
-            if self.job.question_file and file_state(self.job.question_file) != self._questions_state:
-                self._use(read_questions(self.job.question_file))
-            if (state := file_state(self.job.source)) != self._source_state:
-                self._read_again(self.questions)
-                self._source_state = state
-            if (state := file_state(self.job.output)) != self._output_state:
-                # Someone typed in the scored file meanwhile. A fault there waits until it is written again.
-                take_in_folder(self._store, self.job.output.parent, self.questions, self.job.input)
-                self._output_state = state
-            self._stored = self._stored or StoredSitting(
-                self.answered.table, self._scorer, self._store, self.job.agreement, self._seed
-            )
-            with self._stored.turn(writes=writes) as sitting:
-                yield sitting, self._stored.roll
-
-    def _use(self, questions: QuestionBank) -> None:
-        old, state = self.questions, file_state(self.job.question_file)
-        before, after = ([(q.fingerprint, keeps_tags(q)) for q in bank.values()] for bank in (old, questions))
-        if before != after:
-            self._read_again(questions)
-        self._scorer, self._questions_state = self._scorer.with_questions(questions), state
-        if self._stored:
-            self._stored.use(self._scorer, [key for key in old if old[key] != questions[key]])
-
-    def _read_again(self, questions: QuestionBank) -> None:
-        answered = read_answered(self.job, questions)
-        if not answered.table.equals(self.answered.table):  # The groups have other numbers now.
-            self._steps, self._skipped, self._own_revision = [None] * len(self._steps), set(), {}
-        self.answered, self._stored = answered, None
-
-    def _question(self, question_id: str) -> Question:
-        if question_id not in self.questions:
-            raise GraderError(f"There is no question {quote_name(question_id)} in {self.job.questions_name}.")
-        return self.questions[question_id]
+    def _forget_groups(self) -> None:
+        self._steps, self._skipped, self._own_revision = [None] * len(self._steps), set(), {}
 
     def _offered(self, roll: Roll, question: str | None) -> Flags:
         rows = roll.in_review & ~np.isin(roll.group, list(self._skipped))
-        return rows if question is None else rows & roll.rows_of(self._question(question).id)
+        return rows if question is None else rows & roll.rows_of(self.book.question(question).id)
 
     def _skipped_answers(self, roll: Roll) -> list[Answer]:
-        return [
-            (roll.question_ids[group], roll.texts[group]) for group in self._skipped if roll.is_text[group]
-        ]
+        known = self._skipped if self._workspace.is_ready else ()
+        return [(roll.question_ids[group], roll.texts[group]) for group in known if roll.is_text[group]]
 
     def _record(self, roll: Roll, item: Item, marks: list[strokes.Mark]) -> None:
         seen = max(item.revision, self._own_revision.get(item.key, 0))
-        strokes.record(marks, roll, self._store, self.questions, self._who, seen)
-        self._own_revision[item.key] = self._store.revision
+        strokes.record(marks, roll, self._workspace.store, self.questions, self._who, seen)
+        self._own_revision[item.key] = self._workspace.store.revision

@@ -1,6 +1,8 @@
 """What the page's script may ask of a `Review`, and the JSON that it gets back."""
 
+import math
 import re
+import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from threading import Event
@@ -83,13 +85,17 @@ class Search:
 
 
 class Page:
-    """Until `prepare` has returned, every request is answered with how far it has come."""
+    """While `prepare` runs, a request is answered with how far it has come.
 
-    def __init__(self, review: Review) -> None:
+    After `patience` seconds, grading begins without the model.
+    """
+
+    def __init__(self, review: Review, patience: float = 1) -> None:
         self.review = review
         self.closing = Event()
         self.downloads: dict[str, tuple[str, bytes]] = {}
         self._loading: Json | None = {"done": 0, "total": 0}
+        self._patience, self._opens_at, self._prepared = patience, math.inf, Event()
         self._shown: dict[int, Item] = {}
         self._version: tuple[object, str] = (None, "")
 
@@ -99,12 +105,18 @@ class Page:
             if progress:
                 progress(done, total)
 
-        self.review.prepare(advance)
-        self._loading = None
+        self._opens_at = time.monotonic() + self._patience
+        try:
+            self.review.prepare(advance)
+            self._loading = None
+        finally:
+            self._prepared.set()
 
     def answer(self, action: Callable[["Page", Any], Json], arguments: object) -> Json:
-        if loading := self._loading:
+        if (loading := self._loading) and time.monotonic() < self._opens_at:
             return {"loading": loading}
+        if action in (Page.order, Page.close):  # They write the scored file, which needs the model.
+            self._prepared.wait()
         with self.review.lock:
             return action(self, arguments)
 
@@ -146,11 +158,11 @@ class Page:
         return self._state(form.view)
 
     def add(self, look: Look) -> Json:
-        self.review.add_questions()
+        self.review.book.add_drafts()
         return self._state(look.view)
 
     def carry(self, form: Carry) -> Json:
-        self.review.carry_over(form.view.question or "", dict(form.mapping))
+        self.review.book.carry_over(form.view.question or "", dict(form.mapping))
         return self._state(form.view)
 
     def find(self, form: Search) -> Json:
@@ -190,7 +202,7 @@ class Page:
 
     def _state(self, view: View, item: Item | None = None) -> Json:
         review = self.review
-        progress, waiting, graded = review.progress(), review.waiting(), review.graded_questions()
+        progress, waiting, graded = review.progress(), review.book.waiting(), review.book.graded()
         answered = [key for key in review.questions if key in review.answered.sizes]
         question = view.question if view.question and view.question in answered else None
         question = question or review.best_question() or answered[0]
@@ -215,6 +227,7 @@ class Page:
         return state | {
             "version": self._version[1],
             "progress": progress,
+            "reading": self._loading,
             "graded": sorted(graded),
             "graded_in_export": review.answered.with_own_grades,
             "waiting": {
@@ -223,7 +236,7 @@ class Page:
             },
             "graded_elsewhere": review.graded_elsewhere(),
             "skipped": review.skipped,
-            "setting_up": graded.isdisjoint(answered) and bool(review.without_guidance()),
+            "setting_up": graded.isdisjoint(answered) and bool(review.book.without_guidance()),
             "question_file": (review.job.question_file or review.job.source.with_name("questions.yaml")).name,
             "output": str(review.job.output),
             "unknown": {"rows": review.answered.unknown_rows, "questions": review.answered.unknown_questions},

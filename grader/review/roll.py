@@ -15,7 +15,7 @@ from grader.outcomes import Basis, Reason, Status
 from grader.questions.plain import plain_answers
 from grader.responses.columns import named_like
 from grader.responses.platforms.markup import cannot_be_seen
-from grader.scoring.decisions import nothing_given, undecided
+from grader.scoring.decisions import REASONS, nothing_given, undecided
 from grader.scoring.scorer import Scorer
 from grader.tables.sheet import as_text, flags, is_filled
 
@@ -56,15 +56,17 @@ class Roll:
         self.last_decision: Ints = np.zeros(len(table), int)
         self.revision = 0
         self._decided = undecided(len(table))
-        self.use(scorer, scorer.questions)
+        self._decided["reason"] = REASONS.index(Reason.NO_EVIDENCE)  # Until the model has had its say.
+        self.look_up()
 
-    def use(self, scorer: Scorer, changed: Collection[str]) -> None:
-        """Take a scorer whose `changed` questions have other references than before."""
-        self._scorer = scorer
-        rows = np.flatnonzero(flags(pc.is_in(self._ids, pa.array(list(changed), pa.string()))))
-        self._decided[rows] = scorer.decide(
-            self._ids.take(rows), self._texts.take(rows), nothing_given(len(rows))
-        )
+    def decide(self, scorer: Scorer, question_ids: Collection[str]) -> tuple[Ints, np.ndarray]:
+        """The rows of these questions, and the model's DECISION for each. This changes nothing."""
+        rows = np.flatnonzero(flags(pc.is_in(self._ids, pa.array(list(question_ids), pa.string()))))
+        return rows, scorer.decide(self._ids.take(rows), self._texts.take(rows), nothing_given(len(rows)))
+
+    def use(self, scorer: Scorer, rows: Ints, decided: np.ndarray) -> None:
+        """Take a scorer that decides these rows otherwise than before."""
+        self._scorer, self._decided[rows] = scorer, decided
         self.look_up(rows)
 
     def rows_of(self, question_id: str) -> Flags:

@@ -4,12 +4,13 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
+from grader.arrays import Ints
 from grader.grades.recording import Settled, load_sitting, save_sitting, settle
 from grader.grades.store import GradeStore
 from grader.outcomes import Basis
@@ -22,8 +23,32 @@ from grader.scoring.scorer import Scorer
 T = TypeVar("T")
 
 
+@dataclass(frozen=True)
+class Inspected:
+    """What a scorer makes of the answers to some questions."""
+
+    scorer: Scorer
+    rows: Ints
+    decided: np.ndarray
+    answers: dict[str, Answers]
+
+
+def inspect_class(roll: Roll, scorer: Scorer, question_ids: Collection[str]) -> Inspected:
+    """This is the slow part of opening a class. It changes nothing, so it need not wait for a turn."""
+    decided, answers = roll.decide(scorer, question_ids), {}
+    for key in question_ids:
+        if len(rows := np.flatnonzero(roll.rows_of(key) & roll.is_text)):
+            contested = (roll.texts[row] for row in rows[roll.contested[rows]])
+            answers[key] = inspect_answers(scorer, key, (roll.texts[row] for row in rows), contested)
+    return Inspected(scorer, *decided, answers)
+
+
 class StoredSitting:
-    """The store's grades and journal are the truth. `roll` and `sitting` follow them at each `turn`."""
+    """The store's grades and journal are the truth. `roll` and `sitting` follow them at each `turn`.
+
+    Until it `is_ready`, the sitting has no question and leaves the journal alone. It then finds the grades
+    that were given meanwhile as it finds those from a spreadsheet.
+    """
 
     def __init__(
         self, table: pa.Table, scorer: Scorer, store: GradeStore, agreement: float | None, seed: int | None
@@ -31,7 +56,7 @@ class StoredSitting:
         self._scorer, self._store, self._agreement, self._seed = scorer, store, agreement, seed
         self.roll = Roll(table, scorer, store)
         self._answers: dict[str, Answers] = {}
-        self._inspect(scorer.questions)
+        self.is_ready = False
         self._sitting: Sitting | None = None
         self._name, self._is_indexed = "", False
         self._saved = 0  # How many of the journal's records are in the store
@@ -45,21 +70,30 @@ class StoredSitting:
                 sitting = self._catch_up()
                 yield sitting
                 self._follow_grades(sitting)
-                if stored:
+                if stored and self.is_ready:
                     self._save(sitting)
         except BaseException:
             # The store has rolled back, so what is in memory may be ahead of it.
             self._sitting = None
             raise
 
-    def use(self, scorer: Scorer, changed: Collection[str]) -> None:
-        """Take a scorer whose `changed` questions have other references than before."""
-        self._scorer = scorer
-        self.roll.use(scorer, changed)
-        self._inspect(changed)
-        with self.turn() as sitting:
-            for key in self._answers.keys() & changed:
-                sitting.update(self._answers[key], self._grades([key]))
+    def use(self, scorer: Scorer) -> None:
+        """Let a scorer inspect all the questions at first, and later those with other references."""
+        if not self.is_ready or scorer is not self._scorer:
+            known = self._scorer.questions if self.is_ready else {}
+            changed = [key for key, question in scorer.questions.items() if known.get(key) != question]
+            self.take(inspect_class(self.roll, scorer, changed))
+
+    def take(self, inspected: Inspected) -> None:
+        self._scorer = inspected.scorer
+        self.roll.use(inspected.scorer, inspected.rows, inspected.decided)
+        self._answers |= inspected.answers
+        if not self.is_ready:
+            self.is_ready, self._sitting = True, None
+        elif self._sitting:
+            with self.turn() as sitting:
+                for key, answers in inspected.answers.items():
+                    sitting.update(answers, self._grades([key]))
 
     def keep_suggestions(self) -> None:
         """Store the sitting's scores for the unread answers, which are better than the model's own."""
@@ -68,15 +102,6 @@ class StoredSitting:
                 taught = {self.roll.question_ids[row] for row in np.flatnonzero(self.roll.by_people)}
                 unread = (one for one in sitting.unread() if one.question_id in taught)
                 self._settle(((s.question_id, Settled(s.text, s.score, s.confidence, 0)) for s in unread), [])
-
-    def _inspect(self, question_ids: Iterable[str]) -> None:
-        roll = self.roll
-        for key in question_ids:
-            if len(rows := np.flatnonzero(roll.rows_of(key) & roll.is_text)):
-                contested = (roll.texts[row] for row in rows[roll.contested[rows]])
-                self._answers[key] = inspect_answers(
-                    self._scorer, key, (roll.texts[r] for r in rows), contested
-                )
 
     def _answer(self, group: int) -> Answer:
         return self.roll.question_ids[group], self.roll.texts[group]
@@ -91,7 +116,7 @@ class StoredSitting:
 
     def _catch_up(self) -> Sitting:
         sitting = self._sitting
-        theirs = self._records(self._saved) if sitting else []
+        theirs = self._records(self._saved) if sitting and self.is_ready else []
         if not sitting or (theirs and len(sitting.journal) > self._saved):
             return self._resume()
         if theirs:
@@ -104,12 +129,15 @@ class StoredSitting:
 
     def _follow_grades(self, sitting: Sitting) -> None:
         for group in self.roll.catch_up():
-            if self.roll.is_text[group]:
+            if self.is_ready and self.roll.is_text[group]:
                 sitting.grade(*self._answer(group), self.roll.grade_of(group))
 
     def _resume(self) -> Sitting:
         roll = self.roll
         roll.start_over()
+        if not self.is_ready:
+            self._sitting = Sitting([], self._agreement or self._scorer.agreement)
+            return self._sitting
         # A quiz keeps its journal when a question is edited or added, and has none in common with another.
         names = (load_sitting(self._store, entry) for entry in self._index_entries())
         self._name = (

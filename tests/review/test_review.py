@@ -205,7 +205,7 @@ def test_disagreements_and_pictures_are_read_and_unknown_questions_once_they_are
     assert outcome(tmp_path, "ann", "bob", "cat", "dan", "eve") == [(score, "human") for score in "12002"]
     assert outcome(tmp_path, "ann", question="other") == [("", "review")]
     with grader.Review(tmp_path / "export.csv") as review:
-        review.add_questions()
+        review.book.add_drafts()
         assert review.next().response == "no idea"
     assert (tmp_path / "questions.yaml").read_text().startswith(QUESTIONS)
 
@@ -294,8 +294,8 @@ def test_grades_wait_when_the_file_is_edited_by_hand(tmp_path):
     with grader.Review(write_class(tmp_path, SMALL)) as review:
         finish(review)
         (tmp_path / "questions.yaml").write_text(QUESTIONS.replace("[0, 0.5, 1]", "[0, 1, 2]"))
-        assert review.waiting()["heart"][1] == 2
-        review.carry_over("heart", {0: 0, 0.5: 1, 1: 2})
+        assert review.book.waiting()["heart"][1] == 2
+        review.book.carry_over("heart", {0: 0, 0.5: 1, 1: 2})
         assert review.next() is None
     assert outcome(tmp_path, "ann", question="heart") == [("1", "human")]
 

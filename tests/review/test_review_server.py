@@ -139,4 +139,4 @@ def test_the_benchmark_runs_on_a_tiny_class(tmp_path):
     script = Path(__file__).parents[2] / "benchmarks" / "review_page.py"
     command = [sys.executable, script, tmp_path, tmp_path, "--answers", "40", "--grades", "15"]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert re.search(r"\| 40 \| [\d.]+ s( \| \d+ ms){4} \| [\d.]+ s", printed)
+    assert re.search(r"\| 40( \| [\d.]+ s){2}( \| \d+ ms){4} \| [\d.]+ s", printed)

@@ -60,6 +60,7 @@ events.addEventListener("arrive", () =>
 export function whatIsLeft(progress) {
   const goal = percent(progress.agreement);
   if (!progress.unread) return "Every answer has a score.";
+  if (state.reading) return "The model is still reading the answers. You can grade meanwhile, and suggestions will follow.";
   if (progress.too_small) {
     return `This class is too small for a spot check to show ${goal} agreement, so expect to read nearly all. Repeats and like answers still save time.`;
   }
