@@ -1,25 +1,36 @@
-"""Where one core's time goes on medium answers: python benchmarks/breakdown.py DATA WORK
+"""Where one core's time goes with the default preset: python benchmarks/breakdown.py DATA WORK
 
 Linux only, since it pins itself to one core.
 """
 
 import json
+import math
 import os
+import re
 import time
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import numpy as np
+import pyarrow as pa
 import typer
 from onnx import TensorProto, helper, numpy_helper
-from workloads import course_model, distinct_answers, fresh_output, print_table, write_csv
+from workloads import SETS, fresh_output, mixed_answers, print_table, trained, write_csv
 
 import grader
 from grader.inference import runtime
-from grader.inference.bundle import open_bundle
+from grader.jobs.file import score_job
+from grader.jobs.job import plan_job
+from grader.responses.writing import write_answers
 
 ort = runtime.ort
+
+OPERATORS_SHOWN = 7
+PROFILED_SHARE = 0.1
+"""Of the answers. The profiler keeps an event for each node of each batch."""
 
 
 def best_product_rate() -> float:
@@ -44,82 +55,120 @@ def best_product_rate() -> float:
     return 480 * 1024 * 512 / min(times)
 
 
-def operator_seconds(source: Path, model: Path, work: Path) -> Counter[str]:
-    """Score with the runtime's profiler on."""
-    sessions = []
+def cpu_seconds(job: Callable[[], object]) -> float:
+    start = time.process_time()
+    job()
+    return time.process_time() - start
 
-    def profiled(graph: bytes, options: object, **settings: object) -> object:
+
+def timed_score(source: Path, model: Path, work: Path) -> tuple[float, list[float]]:
+    """The seconds of a whole job without loading, and of those, each graph's. The slowest comes first."""
+    calls = []
+
+    def timing(method: Callable[..., Any]) -> Callable[..., Any]:
+        def timed(session: object, *arguments: object) -> Any:
+            start = time.thread_time()
+            outputs = method(session, *arguments)
+            calls.append((id(session), time.thread_time() - start))
+            return outputs
+
+        return timed
+
+    methods = {name: timing(getattr(ort.InferenceSession, name)) for name in ("run", "run_with_iobinding")}
+    with fresh_output(work) as output:
+        job = plan_job(source, output, model=model, device="cpu")
+        scorer = job.start_scorer()
+        with mock.patch.multiple(ort.InferenceSession, **methods):
+            whole = cpu_seconds(lambda: score_job(job, scorer))
+    graphs: Counter[int] = Counter()
+    for graph, seconds in calls:
+        graphs[graph] += seconds
+    return whole, sorted(graphs.values(), reverse=True)
+
+
+def encoder_events(answers: pa.Table, model: Path, work: Path) -> list[dict[str, Any]]:
+    """From the runtime's profiler, each run of each node of the graph that takes longest."""
+    sessions, real = [], ort.InferenceSession
+
+    def profiled(graph: bytes, options: Any, **settings: object) -> object:
         options.enable_profiling, options.profile_file_prefix = True, str(work / f"graph-{len(sessions)}")
         sessions.append(real(graph, options, **settings))
         return sessions[-1]
 
-    real = ort.InferenceSession
     with mock.patch.object(ort, "InferenceSession", profiled):
-        seconds_to_score(source, model, work)
-    seconds: Counter[str] = Counter()
-    for session, name in zip(sessions, ("Other operators", None, "The relational graph"), strict=True):
+        grader.score_table(answers, grader.Scorer(model, device="cpu"))
+    graphs = []
+    for session in sessions:
         trace = Path(session.end_profiling())
-        for event in json.loads(trace.read_bytes()):
-            if event["cat"] == "Node":
-                seconds[name or event["args"]["op_name"]] += event["dur"] / 1e6
+        graphs.append([event for event in json.loads(trace.read_bytes()) if event["cat"] == "Node"])
         trace.unlink()
-    return seconds
+    return max(graphs, key=lambda events: sum(event["dur"] for event in events))
 
 
-def seconds_around_the_model(source: Path, model: Path, work: Path) -> float:
-    """The whole job, with both graphs replaced by stored outputs of the right shape."""
-    size = grader.Scorer(model, device="cpu").predictor.encode_texts(["An answer."]).shape[1]
-    vectors = np.random.default_rng(0).normal(size=(4096, size)).astype(np.float32)
-
-    def instant(_session: object, _outputs: None, inputs: dict) -> list[np.ndarray]:
-        if "x" in inputs:
-            return [np.zeros(1)]
-        if "tokens" in inputs:
-            return [vectors[: len(inputs["tokens"])]]
-        _, references, levels = inputs["membership"].shape()
-        return [vectors[: len(inputs["answers"]), :columns] / 4 for columns in (levels, references)]
-
-    with mock.patch.object(ort.InferenceSession, "run", instant):
-        return seconds_to_score(source, model, work)
+def product_rate(events: list[dict[str, Any]]) -> float:
+    """Multiply-adds a second of the nodes that are matrix products."""
+    products = seconds = 0
+    for event in events:
+        if re.search("MatMul|Gemm", event["args"]["op_name"]):
+            (left,), (output,) = (
+                event["args"][f"{side}_type_shape"][0].values() for side in ("input", "output")
+            )
+            products, seconds = products + left[-1] * math.prod(output), seconds + event["dur"] / 1e6
+    return products / seconds
 
 
-def seconds_to_score(source: Path, model: Path, work: Path) -> float:
+def around_the_graphs(source: Path, model: Path, work: Path) -> dict[str, float]:
+    """The seconds of the steps that can be timed alone."""
+    scorer, table = grader.Scorer(model, device="cpu"), grader.read_responses(source)
+    scored = grader.score_table(table.slice(0, 1000), scorer)
+    scored = scored.take(np.arange(len(table)) % len(scored))
     with fresh_output(work) as output:
-        start = time.perf_counter()
-        grader.score_file(source, output, model=model, device="cpu")
-        return time.perf_counter() - start
+        return {
+            "Reading": cpu_seconds(lambda: grader.read_responses(source, scorer.questions)),
+            "Tokenising": cpu_seconds(
+                lambda: scorer.bundle.tokenizer.tokenise(table["response"].combine_chunks())
+            ),
+            "Writing": cpu_seconds(lambda: write_answers([scored], output, scorer.questions)),
+        }
 
 
-def main(data: Path, work: Path, rows: int = 4000, pipeline_rows: int = 100_000) -> None:
+def main(data: Path, work: Path, rows: int = 20_000, sizes: list[str] = ["short", "medium"]) -> None:  # noqa: B006
     work.mkdir(parents=True, exist_ok=True)
-    model, answers = course_model(data, "medium", work), distinct_answers(data, "medium", pipeline_rows)
-    source = write_csv(answers.slice(0, rows), work / "profile.csv")
+    models = {size: trained(data, SETS[size], work) for size in sizes}
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    columns, notes, operators, best = {}, [], Counter(), best_product_rate()
+    for size, model in models.items():
+        answers = mixed_answers(data, size, rows)
+        source = write_csv(answers, work / "profile.csv")
+        events = encoder_events(answers.slice(0, int(rows * PROFILED_SHARE)), model, work)
+        steps = around_the_graphs(source, model, work)
+        whole, (encoder, *others) = timed_score(source, model, work)
+        nodes, profiled = Counter(), sum(event["dur"] for event in events)
+        for event in events:
+            nodes[f"Encoder: `{event['args']['op_name']}`"] += encoder * event["dur"] / profiled
+        operators.update(nodes)
+        around = whole - encoder - sum(others)
+        steps = {
+            "The other graphs": sum(others),
+            **steps,
+            "Checks, deciding and the rest": around - sum(steps.values()),
+        }
+        columns[size] = nodes, steps | {"In all": whole}
+        notes.append(
+            f"On {size} answers, matrix products run at {product_rate(events) / 1e9:.0f} GMAC/s, "
+            f"of the kernel's best {best / 1e9:.0f}. "
+            f"The pipeline around the graphs does {rows / around:,.0f} answers/s on one core."
+        )
 
-    around = seconds_around_the_model(write_csv(answers, work / "pipeline.csv"), model, work) / pipeline_rows
-    seconds = operator_seconds(source, model, work)
-    seconds["Reading, tokenising, deciding, writing"] = around * rows
-    total, shown = seconds.total(), seconds.most_common(9)
-    shown.append(("Other operators", total - sum(part for _, part in shown)))
-    print_table(
-        ["", "µs an answer", "Share"], [[n, f"{1e6 * s / rows:.0f}", f"{s / total:.0%}"] for n, s in shown]
-    )
-
-    bundle = open_bundle(model)
-    shape = bundle.manifest.network.encoder
-    tokens = bundle.tokenizer.input_lengths(
-        bundle.tokenizer.tokenise(answers["response"].to_pylist()[:rows])
-    ).sum()
-    layer, keys_and_values = (
-        shape.hidden_size * (4 * shape.hidden_size + 2 * shape.intermediate_size),
-        2 * shape.hidden_size**2,
-    )
-    products = tokens * ((shape.num_layers - 1) * layer + keys_and_values) + rows * (layer - keys_and_values)
-    rate, best = products / seconds["MatMulIntegerToFloat"], best_product_rate()
-    print(
-        f"Matrix products: {rate / 1e9:.0f} GMAC/s, {rate / best:.0%} of the kernel's best, {best / 1e9:.0f}"
-    )
-    print(f"The pipeline around the model alone: {1 / around:,.0f} answers/s on one core")
+    shown, table = [name for name, _ in operators.most_common(OPERATORS_SHOWN)], {}
+    for nodes, steps in columns.values():
+        parts = (
+            {name: nodes.pop(name, 0) for name in shown} | {"Encoder: other operators": nodes.total()} | steps
+        )
+        for name, seconds in parts.items():
+            table.setdefault(name, []).append(f"{1e6 * seconds / rows:.1f} ({seconds / steps['In all']:.0%})")
+    print_table(["µs an answer", *map(str.title, sizes)], [[name, *cells] for name, cells in table.items()])
+    print(*notes, sep="\n")
 
 
 if __name__ == "__main__":

@@ -1,13 +1,13 @@
 """Wide and xlsx files against plain CSV: python benchmarks/formats.py DATA WORK
 
-The answers are short, where the model is fastest and so the format matters most.
+The answers are short and the model is the default preset's, where the format matters most.
 """
 
 from pathlib import Path
 
 import pyarrow as pa
 import typer
-from workloads import course_model, distinct_answers, print_table, time_score
+from workloads import SETS, distinct_answers, print_table, time_score, trained
 
 import grader
 from grader.responses.reading import write_table
@@ -16,9 +16,9 @@ QUESTIONS = 10
 CASES = {"Plain CSV": "long.csv", "Wide CSV": "wide.csv", "Wide xlsx, in and out": "wide.xlsx"}
 
 
-def main(data: Path, work: Path, answers: list[int] = [50_000, 500_000]) -> None:  # noqa: B006
+def main(data: Path, work: Path, answers: list[int] = [20_000, 200_000]) -> None:  # noqa: B006
     work.mkdir(parents=True, exist_ok=True)
-    model, rows = course_model(data, "short", work), []
+    model, rows = trained(data, SETS["short"], work), []
     questions = list(grader.Scorer(model).questions)[:QUESTIONS]
     for count in answers:
         students = [f"s{number}" for number in range(count // len(questions))]

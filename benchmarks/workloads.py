@@ -4,12 +4,14 @@ import os
 import random
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TypeVar
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
@@ -18,11 +20,14 @@ import grader
 SETS = {"short": "beetle", "medium": "istudio", "long": "asap-sas"}
 GRADER = [sys.executable, "-m", "grader"]
 
+Key = TypeVar("Key")
+
 
 @dataclass(frozen=True)
 class Run:
     seconds: float
     megabytes: float
+    printed: str
 
 
 def run(*command: object, environment: Mapping[str, str] = {}) -> Run:
@@ -30,11 +35,20 @@ def run(*command: object, environment: Mapping[str, str] = {}) -> Run:
     # A child's peak starts from its parent's, so a small process in between does the measuring.
     measure = (
         "import resource, subprocess, sys, time; start = time.perf_counter();"
-        "subprocess.run(sys.argv[1:], check=True, stdout=sys.stderr);"
+        "subprocess.run(sys.argv[1:], check=True);"
         "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
-    seconds, peak = output_of(sys.executable, "-c", measure, *command, environment=environment).split()
-    return Run(float(seconds), int(peak) / (2**20 if sys.platform == "darwin" else 2**10))
+    *printed, figures = output_of(
+        sys.executable, "-c", measure, *command, environment=environment
+    ).splitlines()
+    seconds, peak = figures.split()
+    return Run(float(seconds), int(peak) / (2**20 if sys.platform == "darwin" else 2**10), "\n".join(printed))
+
+
+def best_of(rounds: int, timers: Mapping[Key, Callable[[], Run]]) -> dict[Key, Run]:
+    """Each timer's quickest run, since noise only ever adds time. The rounds are interleaved."""
+    runs = [{key: timer() for key, timer in timers.items()} for _ in range(rounds)]
+    return {key: min((one[key] for one in runs), key=lambda one: one.seconds) for key in timers}
 
 
 @contextmanager
@@ -75,29 +89,14 @@ def distinct_answers(data: Path, size: str, count: int) -> pa.Table:
     return pa.table({"question_id": list(answers.values()), "response": list(answers)}).slice(0, count)
 
 
+def mixed_answers(data: Path, size: str, count: int) -> pa.Table:
+    """`distinct_answers` in random order, so that any part of them is of the same kind as the whole."""
+    return distinct_answers(data, size, count).take(np.random.default_rng(0).permutation(count))
+
+
 def write_csv(table: pa.Table, path: Path) -> Path:
     pyarrow.csv.write_csv(table, path)
     return path
-
-
-def course_model(data: Path, size: str, work: Path) -> Path:
-    """The starter's six-layer MiniLM with a head for each question. The accurate preset has this graph."""
-    folder, source = work / f"model-{size}", data / SETS[size]
-    if not folder.exists():
-        graded = grader.read_responses(source / "train.csv")
-        some = graded.take(random.Random(0).sample(range(len(graded)), min(900, len(graded))))
-        run(
-            *GRADER,
-            "train",
-            write_csv(some, work / "graded.csv"),
-            "--questions",
-            source / "questions.yaml",
-            "--method",
-            "heads",
-            "-o",
-            folder,
-        )
-    return folder
 
 
 def trained(data: Path, name: str, work: Path, kind: str = "default", seed: int = 0) -> Path:

@@ -1,12 +1,14 @@
 """Each script runs from start to end on a few invented answers. No figure is a measurement."""
 
-import csv
+import importlib
 import os
 import runpy
+import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from conftest import invented_grades
@@ -50,7 +52,7 @@ def data(tmp_path_factory):
 @pytest.fixture
 def work(tmp_path, tiny_model):
     """The scripts use a model that is already in WORK, so few tests wait for one to train."""
-    for name in [*(f"{name}-default-0" for name in SETS), "model-short", "model-medium", "model-long"]:
+    for name in (f"{name}-default-0" for name in SETS):
         (tmp_path / name).symlink_to(tiny_model)
     return tmp_path
 
@@ -93,8 +95,15 @@ def test_ablations(run, data, work, tiny_encoder):
 
 
 def test_breakdown(run, data, work):
-    rows = run("breakdown.py", data, work, "--rows", 50, "--pipeline-rows", 100)
-    assert rows["Reading, tokenising, deciding, writing"][1].endswith("%")
+    rows = run("breakdown.py", data, work, "--rows", 50, "--sizes", "short")
+    parts = {name: float(cells[0].split()[0]) for name, cells in rows.items() if cells and "%" in cells[0]}
+    assert parts.pop("In all") == pytest.approx(sum(parts.values()), abs=1)
+    assert parts["Reading"] > 0 and sum(name.startswith("Encoder") for name in parts) > 3
+
+
+def test_commands(run, data, work):
+    rows = run("commands.py", data, work, "--answers", 12, "--grades", 0, "--model", work / "os-default-0")
+    assert len(rows["`gradebook`"]) == len(rows["`review`, closing"]) == 2
 
 
 def test_day_one(run, data, work, tiny_encoder):
@@ -107,8 +116,8 @@ def test_formats(run, data, work):
 
 
 def test_scaling(run, data, work):
-    rows = run("scaling.py", data, work, "--rows", 5, "--question-rows", 20, "--many-questions", 9)
-    assert {"50 short answers", "20 medium answers to 9 questions"} <= rows.keys()
+    rows = run("scaling.py", data, work, "--rows", 5, "--many-questions", 9, "--rounds", 1)
+    assert {"50 short answers", "5 short answers to 9 new questions"} <= rows.keys()
 
 
 def test_trust(run, data, work):
@@ -117,36 +126,44 @@ def test_trust(run, data, work):
     assert len(rows["shuffled words"]) == len(rows["Credit as `auto` (any credit)"])
 
 
-def test_speed_with_a_stand_in_for_the_peers(run, data, work, monkeypatch):
+def test_speed_with_a_stand_in_for_the_peers(run, data, work, tiny_model, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(STAND_IN), prepend=os.pathsep)
-    prepared = work / "openvino" / "openvino" / "openvino_model_int8.xml"
-    prepared.parent.mkdir(parents=True)
-    prepared.touch()
-    rows = run("speed.py", data, sys.executable, work, "--rounds", 1, "--scale", 0.01, "--sizes", "long")
-    assert len(rows["50 long, answers/s"]) == 6
+    for export in ("openvino", "model2vec"):
+        (work / "peers" / export).mkdir(parents=True)
+        shutil.copy(tiny_model / "tokenizer.json", work / "peers" / export)
+    options = "--rounds", 1, "--scale", 0.01, "--sizes", "medium", "--peer", "openvino"
+    rows = run("speed.py", data, sys.executable, work, *options)
+    found = grader.evaluate(data / "istudio" / "test.csv", grader.Scorer(tiny_model))
+    assert rows["grader, default preset"][0] == f"{found.overall.accuracy:.1%}"
+    assert float(rows["model2vec"][0][:-1]) > 50
+    assert rows["grader, default preset, against the fastest transformer peer"][0].endswith("x")
 
 
-def test_the_peer_writes_a_score_for_every_row(work, monkeypatch):
-    monkeypatch.syspath_prepend(STAND_IN)
-    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
-    del sys.modules["sentence_transformers"]  # The stand-in is forgotten again after this test.
-    (work / "in.csv").write_text("response\nno light\ntoo cold\n")
-    runpy.run_path(str(SCRIPTS / "peer.py"))["score"](
-        work, "onnx", "cpu", work / "in.csv", 8, work / "out.csv"
-    )
-    rows = list(csv.DictReader((work / "out.csv").read_text().splitlines()))
-    assert [(row["response"], row["score"] in "012") for row in rows] == [
-        ("no light", True),
-        ("too cold", True),
-    ]
+@pytest.fixture
+def peer(monkeypatch):
+    """benchmarks/peer.py."""
+    monkeypatch.syspath_prepend(SCRIPTS)
+    return importlib.import_module("peer")
+
+
+@pytest.mark.parametrize("best", [1, 16, 512])
+def test_the_search_for_a_peers_batch_size_goes_as_far_as_it_gains(peer, best):
+    assert peer.climb(lambda size: abs(size - best), 16, largest=4000) == best
+
+
+def test_a_bare_peer_gives_each_text_its_own_vector_whatever_the_batch(peer, tiny_model):
+    embeddings = np.random.default_rng(0).normal(size=(40_000, 4)).astype(np.float32)
+    encode = peer.bare(tiny_model, lambda inputs: embeddings[inputs["input_ids"]])
+    texts = ["no light", "it was far too cold in there", "dry", "the plant had no water"]
+    assert encode(texts, 3) == pytest.approx(np.vstack([encode([text], 1) for text in texts]), abs=1e-6)
 
 
 def test_a_timed_run_takes_no_grade_from_work(data, work, monkeypatch):
     monkeypatch.syspath_prepend(SCRIPTS)
-    from workloads import course_model, distinct_answers, time_score, write_csv
+    from workloads import distinct_answers, time_score, write_csv
 
     source = write_csv(distinct_answers(data, "short", 4), work / "short.csv")
-    model = course_model(data, "short", work)
+    model = work / "beetle-default-0"
     grader.score_file(source, model=model)
     type_grades(work / "short.scored.csv", {0: "2"})
     assert grader.score_file(source, model=model).statuses["human"] == 1
