@@ -21,12 +21,10 @@ from onnx import TensorProto, helper, numpy_helper
 from workloads import SETS, fresh_output, mixed_answers, print_table, trained, write_csv
 
 import grader
-from grader.inference import runtime
+from grader.inference.sessions import ort
 from grader.jobs.file import score_job
 from grader.jobs.job import plan_job
 from grader.responses.writing import write_answers
-
-ort = runtime.ort
 
 OPERATORS_SHOWN = 7
 PROFILED_SHARE = 0.1

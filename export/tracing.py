@@ -7,13 +7,55 @@ from typing import Any
 
 import onnx
 import torch
+from onnxscript import opset20
 from torch import Tensor, nn
 
 from grader.inference.nodes import GRAPH_INPUTS
+from grader.inference.sessions import HEADS_GRAPH
+from grader.networks.heads import Heads
 from grader.networks.model import Model
 
 OPSET = 20
 """Later opsets lack CUDA kernels for some plain operators in the oldest supported runtime."""
+
+
+class Relation(nn.Module):
+    """A model's graph for blocks of answers, each block to its own question."""
+
+    def __init__(self, graph: nn.Module) -> None:
+        super().__init__()
+        self.inner = graph  # torch.export has its own use for the name `graph`.
+
+    def forward(
+        self,
+        answers: Tensor,
+        places: Tensor,
+        context: Tensor,
+        question: Tensor,
+        references: Tensor,
+        membership: Tensor,
+        credits: Tensor,
+    ) -> tuple[Tensor, Tensor]:
+        """Answers [G, B, D] to logits [G, B, K] and similarity [G, B, R]. `places` [G] index the rest."""
+        questions = context, question, references, membership, credits
+        return self.inner(answers, *(part.index_select(0, places)[:, None] for part in questions))
+
+
+def _sum_as_product(self: Any, dim: Sequence[int], keepdim: bool = False, dtype: int = -1) -> Any:
+    """The runtime's ReduceSum orders its additions by each row's address, so a row's rounding would depend on
+    its place in the batch. That of a matrix product does not.
+    """
+    op: Any = opset20
+    rank = len(self.shape)
+    (axis,) = (one % rank for one in dim)
+    if axis < rank - 2:
+        return op.ReduceSum(self, op.Constant(value_ints=[axis]), keepdims=int(keepdim))
+    size, one = op.Shape(self, start=axis, end=axis + 1), op.Constant(value_ints=[1])
+    if axis == rank - 1:
+        total = op.MatMul(self, op.Expand(op.Constant(value_float=1.0), op.Concat(size, one, axis=0)))
+    else:
+        total = op.MatMul(op.Expand(op.Constant(value_float=1.0), op.Concat(one, size, axis=0)), self)
+    return total if keepdim else op.Squeeze(total, op.Constant(value_ints=[axis]))
 
 
 def _trace(
@@ -28,6 +70,7 @@ def _trace(
             input_names=list(inputs),
             output_names=outputs,
             opset_version=OPSET,
+            custom_translation_table={torch.ops.aten.sum.dim_IntList: _sum_as_product},
             verbose=False,
         )
     assert program is not None
@@ -57,16 +100,49 @@ def trace_pooler(model: Model) -> onnx.ModelProto:
 
 
 def trace_relation(model: Model) -> onnx.ModelProto:
-    """The relational graph for the answers to one question, its recurrence unrolled."""
+    """The relational graph for blocks of answers to questions of one shape, its recurrence unrolled."""
     size = model.encoder.config.vector_size
-    question = [
-        (torch.ones(1, size), {}),
-        (torch.ones(1, size), {}),
-        (torch.ones(1, 5, size), {1: "references"}),
-        (torch.ones(1, 5, 3), {1: "references", 2: "levels"}),
-        (torch.ones(1, 3), {1: "levels"}),
+    questions = [
+        (torch.ones(2, size), {0: "questions"}),
+        (torch.ones(2, size), {0: "questions"}),
+        (torch.ones(2, 5, size), {0: "questions", 1: "references"}),
+        (torch.ones(2, 5, 3), {0: "questions", 1: "references", 2: "levels"}),
+        (torch.ones(2, 3), {0: "questions", 1: "levels"}),
     ]
-    inputs = {"answers": (torch.ones(7, size), {0: "answers"})} | dict(
-        zip(GRAPH_INPUTS, question, strict=True)
-    )
-    return _trace(model.graph, inputs, ["logits", "similarity"])
+    inputs = {
+        "answers": (torch.ones(6, 7, size), {0: "blocks", 1: "answers"}),
+        "places": (torch.zeros(6, dtype=torch.int64), {0: "blocks"}),
+    }
+    inputs |= dict(zip(GRAPH_INPUTS, questions, strict=True))
+    return _trace(Relation(model.graph).eval(), inputs, ["logits", "similarity"])
+
+
+def trace_heads() -> onnx.ModelProto:
+    """The package's `heads.onnx`, which `python -m grader.export.tracing` writes anew."""
+    sizes = {"answers": 7, "ngrams": 11, "questions": 2, "heads": 6, "known": 13, "references": 5, "size": 9}
+    sizes |= {"levels": 3, "levels_and_novelty": 4}
+
+    def example(*axes: str, dtype: torch.dtype = torch.float32) -> tuple[Tensor, dict[int, str]]:
+        return torch.zeros([sizes[axis] for axis in axes], dtype=dtype), dict(enumerate(axes))
+
+    inputs = {
+        "graph_logits": example("answers", "levels"),
+        "similarity": example("answers", "references"),
+        "vectors": example("answers", "size"),
+        "places": example("answers", dtype=torch.int64),
+        "ngram_rows": example("ngrams", dtype=torch.int64),
+        "ngram_places": example("ngrams", dtype=torch.int64),
+        "temperature": example("questions"),
+        "contrast": example("questions", "references", "references"),
+        "contrast_bias": example("questions", "references"),
+        "head_places": example("questions", dtype=torch.int64),
+        "weights": example("heads", "levels_and_novelty", "size"),
+        "bias": example("heads", "levels_and_novelty"),
+        "idf": example("known"),
+        "ngram_weights": example("known", "levels"),
+    }
+    return _trace(Heads().eval(), inputs, ["logits", "probabilities", "closeness", "novelty"])
+
+
+if __name__ == "__main__":
+    onnx.save(trace_heads(), str(HEADS_GRAPH))

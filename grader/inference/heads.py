@@ -17,7 +17,7 @@ from grader.text import collapse_spaces
 
 UNSEEN, DISPUTED = -1, -2
 
-_HASH_BITS = 22
+HASH_BITS = 22
 _MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F], np.uint64)
 
 
@@ -27,18 +27,24 @@ def ngrams(tokens: Tokens) -> tuple[Ints, Ints]:
     within = rows[1:] == rows[:-1]
     single = ids * _MIXERS[0]
     pairs = ((single[:-1] + ids[1:]) * _MIXERS[1])[within]
-    hashes = (np.concatenate([single, pairs]) >> np.uint64(64 - _HASH_BITS)).astype(np.int64)
-    keys = np.sort(np.concatenate([rows, rows[1:][within]]) << _HASH_BITS | hashes)
+    hashes = (np.concatenate([single, pairs]) >> np.uint64(64 - HASH_BITS)).astype(np.int64)
+    keys = np.sort(np.concatenate([rows, rows[1:][within]]) << HASH_BITS | hashes)
     keys = keys[np.diff(keys, prepend=-1) != 0]
-    return keys >> _HASH_BITS, keys & ((1 << _HASH_BITS) - 1)
+    return keys >> HASH_BITS, keys & ((1 << HASH_BITS) - 1)
+
+
+def find_ngrams(rows: Ints, hashes: Ints, known: Ints) -> tuple[Ints, Ints]:
+    """Of the n-grams that are `known` (ascending), the rows and their places there."""
+    if not len(known):
+        return rows[:0], rows[:0]
+    places = np.searchsorted(known, hashes).clip(max=len(known) - 1)
+    found = known[places] == hashes
+    return rows[found], places[found]
 
 
 def tf_idf(tokens: Tokens, known: Ints, idf: Floats) -> tuple[Ints, Ints, Floats]:
-    """Rows, columns and values of the texts' unit-length vectors over the `known` (ascending) n-grams."""
-    rows, hashes = ngrams(tokens)
-    columns = np.searchsorted(known, hashes)
-    found = np.append(known, -1)[columns] == hashes
-    rows, columns = rows[found], columns[found]
+    """Rows, columns and values of the texts' unit-length vectors over the `known` n-grams, for fitting."""
+    rows, columns = find_ngrams(*ngrams(tokens), known)
     values = idf[columns].astype(np.float64)
     return rows, columns, values / np.sqrt(np.bincount(rows, values * values))[rows]
 
@@ -57,11 +63,6 @@ def _hashes(texts: Iterable[str]) -> Ints:
     return np.frombuffer(b"".join(digests), "<i8")
 
 
-def _dots(vectors: Floats, weights: Floats) -> Floats:
-    """[B, D] with [K, D] to [B, K]. A BLAS product would round a row differently with other neighbours."""
-    return np.einsum("bd,kd->bk", vectors, weights)
-
-
 @dataclass(frozen=True)
 class QuestionHead:
     """A linear model over the encoder's vector and hashed n-grams, which corrects the graph's logits."""
@@ -72,7 +73,7 @@ class QuestionHead:
     idf: Floats  # [N]
     ngram_weights: Floats  # [K, N]
     centre: Floats  # [D], the mean training answer
-    usual_distance: float  # The mean of the training answers' `distances` from it
+    usual_distance: float  # The mean of the training answers' distances from it
     distance_spread: float  # And their standard deviation
     picked: tuple[Reference, ...]  # References that training chose, for scores that had none
     graded: Ints  # [G], the ascending hashes of the answers that people graded
@@ -104,20 +105,19 @@ class QuestionHead:
         indices = np.minimum(np.searchsorted(self.graded, keys), len(self.graded) - 1)
         return np.where(self.graded[indices] == keys, self.graded_levels[indices], UNSEEN)
 
-    def logits(self, graph_logits: Floats, vectors: Floats, tokens: Tokens) -> Floats:
-        rows, columns, values = tf_idf(tokens, self.ngrams, self.idf)
-        lexical = [np.bincount(rows, values * level[columns], len(tokens)) for level in self.ngram_weights]
-        return graph_logits + _dots(vectors, self.weights) + self.bias + np.stack(lexical, 1)
-
     def known_share(self, tokens: Tokens) -> Floats:
         """Of each text's tokens and token pairs, the share that this question's graded answers also have."""
         rows, hashes = ngrams(tokens)
         known = np.bincount(rows, np.isin(hashes, self.ngrams), len(tokens))
         return known / np.maximum(np.bincount(rows, minlength=len(tokens)), 1)
 
-    def novelty(self, vectors: Floats) -> Floats:
-        """How much further from the centre than a training answer, in standard deviations."""
-        return (distances(vectors, self.centre) - self.usual_distance) / self.distance_spread
+    def novelty_terms(self) -> tuple[Floats, float]:
+        """The weights [D] and bias of a vector's novelty.
+
+        That is how much further from the centre it is than a training answer, in standard deviations.
+        """
+        scale = 1 / self.distance_spread
+        return scale * distance_weights(self.centre), -scale * self.usual_distance
 
     def complete(self, question: Question) -> Question:
         """The question, with the references that training picked for each score that has none."""
@@ -126,9 +126,9 @@ class QuestionHead:
         return replace(question, references=question.references + added)
 
 
-def distances(vectors: Floats, centre: Floats) -> Floats:
-    """The negated dot product, which ranks vectors of like length as the distance does."""
-    return -_dots(vectors, centre[None])[:, 0] / len(centre)
+def distance_weights(centre: Floats) -> Floats:
+    """These give the negated dot product, which ranks vectors of like length as the distance does."""
+    return -centre / len(centre)
 
 
 _MATRICES = ("weights", "ngram_weights")

@@ -1,12 +1,15 @@
 """The interfaces behind which torch and ONNX Runtime, and the architectures, look alike."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from grader.arrays import Floats, Ints
 from grader.inference.heads import QuestionHead
 from grader.inference.nodes import QuestionNodes
 from grader.inference.tokens import TextTokenizer, Tokens
+
+if TYPE_CHECKING:  # Opening a bundle does not load the runtime.
+    from grader.inference.sessions import Runner
 
 BatchDone = Callable[[Ints], None]
 """Called with the rows of each batch that has been encoded."""
@@ -21,14 +24,21 @@ class Network(Protocol):
     @property
     def tokenizer(self) -> TextTokenizer: ...
 
+    @property
+    def runner(self) -> "Runner":
+        """Where the heads run, and the threads on which answers are related."""
+
     def encode(self, tokens: Tokens, done: BatchDone | None = None, heads: HeadOfEachText = ()) -> Floats:
         """One vector for each text."""
 
     def to_device(self, nodes: QuestionNodes) -> Any:
-        """Put a question's tensors on the device, where they stay for all its answers."""
+        """Put some questions' tensors on the device, where they stay for all their answers."""
 
-    def relate(self, answers: Floats, question: Any) -> tuple[Floats, Floats]:
-        """Logits [B, K] and similarities [B, R] for answers to one question, given by `to_device`."""
+    def relate(self, answers: Floats, questions: Any, places: Ints | None = None) -> tuple[Floats, Floats]:
+        """Logits [B, K] and similarities [B, R] for answers to `questions`, which `to_device` gave.
+
+        `places` [B], ascending, says which of them each answers. The default is the first.
+        """
 
 
 class Backend(Protocol):

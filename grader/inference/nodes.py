@@ -11,13 +11,18 @@ from grader.questions.plain import plain_question
 
 
 class QuestionNodes(NamedTuple):
-    """The graph's inputs other than the answers, each with a leading axis of 1. See `AsRRN.forward`."""
+    """The graph's inputs other than the answers, with a leading axis of questions. See `AsRRN.forward`."""
 
     context: Floats
     question: Floats
     references: Floats
     membership: Floats
     credits: Floats
+
+    @classmethod
+    def stacked(cls, each: Sequence["QuestionNodes"]) -> "QuestionNodes":
+        """Of questions that have the same numbers of references and of levels."""
+        return cls(*map(np.concatenate, zip(*each, strict=True)))
 
 
 GRAPH_INPUTS = ("context", "question", "references", "membership", "levels")

@@ -1,49 +1,32 @@
-"""ONNX Runtime: choosing the device and running the graphs. No other module imports it."""
+"""A bundle's graphs on a device, and choosing that device."""
 
-import io
 import os
-from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import redirect_stdout
 from ctypes import CDLL, byref, c_int
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from grader.arrays import Floats, Ints
 from grader.errors import GraderError
 from grader.inference.architectures import architecture_of
+from grader.inference.blocks import cut, relate_by_question, relate_in_blocks, whole_groups
 from grader.inference.bundle import ENCODERS, PROBE, RELATION, WEIGHTS, Bundle
 from grader.inference.manifest import Content, Files, NetworkConfig
 from grader.inference.network import BatchDone, HeadOfEachText
-from grader.inference.nodes import GRAPH_INPUTS, QuestionNodes, question_nodes
+from grader.inference.nodes import GRAPH_INPUTS, QuestionNodes
+from grader.inference.prediction import Predictor
+from grader.inference.sessions import OnDevice, Runner, Session, has_cuda_provider, load_cuda_libraries
 from grader.inference.tokens import TextTokenizer, Tokens, batches
 from grader.questions.bank import Question
 
-# The runtime reads this when it is imported. Without it, it reports usage and stores a device id.
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-import onnxruntime as ort
-
-ort.disable_telemetry_events()
-# The runtime logs a failure as well as raising it, and the exception is all that is needed.
-_FATAL_ONLY = 4
-ort.set_default_logger_severity(_FATAL_ONLY)
-
-VERSION: str = ort.__version__
 DEVICES = ("auto", "cpu", "cuda")
 
-_CUDA = "CUDAExecutionProvider"
 _BATCH_TOKENS = {"cpu": 512, "cuda": 65_536}
 _CUDA_PADDING = 0.25
-# Counting every text as this long keeps a batch under the 6,143 rows that the fused kernel of GPUs before
-# Hopper has shared memory for.
+# Counting every text as this long keeps a batch under the 6,143 rows that the TensorRT attention kernel has
+# shared memory for.
 _CUDA_SHORTEST = 16
 _CUDA_STREAMS = 2
-# SIMD kernels round a single row, and the tail of a tensor, differently from the rest. Padding to whole
-# blocks of rows gives every answer the same arithmetic in the relational graph.
-_ROW_BLOCK = 16
-_RELATED_PAIRS = {"cpu": 2048, "cuda": 1 << 19}
 
 
 @dataclass(frozen=True)
@@ -66,55 +49,14 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _session(
-    graph: Content, gpu: int | None = None, *, weights: Content = b"", unsigned: bool = False
-) -> Any:
-    """A session on the CPU reads `weights` in place, so the caller keeps them alive."""
-    options = ort.SessionOptions()
-    if weights:
-        options.add_external_initializers_from_files_in_memory([WEIGHTS], [weights], [len(weights)])
-        in_place = str(int(gpu is None))
-        options.add_session_config_entry("session.use_external_initializer_file_buffers_directly", in_place)
-    # One thread a batch and several batches at once is faster than threads within a batch.
-    options.intra_op_num_threads = 1
-    options.log_severity_level = _FATAL_ONLY
-    # Batch shapes seldom repeat, and a stored memory plan for each would grow without end.
-    options.enable_mem_pattern = False
-    options.add_session_config_entry("session.x64quantprecision", str(int(unsigned)))
-    providers: list[tuple[str, dict[str, int]]]
-    if gpu is None:
-        # SkipLayerNormalization is several times slower on CPU than the two nodes that it replaces.
-        providers, disabled = [("CPUExecutionProvider", {})], ["SkipLayerNormFusion"]
-    else:
-        providers, disabled = [(_CUDA, {"device_id": gpu, "use_tf32": 0})], []
-    session = ort.InferenceSession(
-        bytes(graph), options, providers=providers, disabled_optimizers=disabled, enable_fallback=False
-    )
-    if providers[0][0] not in session.get_providers():
-        raise RuntimeError("the CUDA provider did not load")
-    return session
-
-
 def _saturates(probe: Content) -> bool:
     """Whether u8 x s8 products overflow here, as on x86 without VNNI.
 
     The runtime can then use unsigned weights, which is exact. That takes twice as long even on a CPU that
     does not need it, so it is tried and not assumed.
     """
-    session = _session(probe)
-    return bool(session.run(None, {"x": np.full(session.get_inputs()[0].shape, 255, np.uint8)})[0].any())
-
-
-def _ran_out_of_memory(error: Exception) -> bool:
-    return any(sign in str(error).lower() for sign in ("failed to allocate", "out of memory", "alloc_failed"))
-
-
-def _to_common_shape(ids: Ints, lengths: Ints, max_length: int) -> tuple[Ints, Ints]:
-    """Pad a batch to one of a few shapes, since cuDNN's attention builds and keeps a plan for each."""
-    rows, columns = ids.shape
-    more_rows = -rows % (1 << max(0, rows.bit_length() - 4))
-    more_columns = min(-columns % 8, max_length - columns)
-    return np.pad(ids, ((0, more_rows), (0, more_columns)), "edge"), np.pad(lengths, (0, more_rows), "edge")
+    session = Runner().load(probe)
+    return bool(session.run({"x": np.full(session.input_shapes["x"], 255, np.uint8)})[0].any())
 
 
 class Graphs:
@@ -132,22 +74,27 @@ class Graphs:
         *,
         threads: int | None = None,
         gpu: int | None = None,
+        records_placement: bool = False,
     ) -> None:
-        self.tokenizer = tokenizer
+        self.tokenizer, self.for_device = tokenizer, for_device
         self._architecture = architecture_of(config)
-        self._gpu = gpu
-        self._padded = for_device == "cuda"
-        unsigned = for_device == "cpu" and _saturates(files[PROBE])
-        self._weights = files[WEIGHTS]
-        self._encoder = _session(files[ENCODERS[for_device]], gpu, weights=self._weights, unsigned=unsigned)
-        self._relation = _session(files[RELATION], gpu)
+        threads = threads or (usable_cores() if gpu is None else _CUDA_STREAMS)
+        self.runner = runner = Runner(gpu, threads, records_placement=records_placement)
+        self.unsigned = for_device == "cpu" and _saturates(files[PROBE])
+        self._encoder = runner.load(
+            files[ENCODERS[for_device]], {WEIGHTS: files[WEIGHTS]}, unsigned=self.unsigned
+        )
+        self._relation = runner.load(files[RELATION])
+        self._one_question_a_call = "places" not in self._relation.input_shapes  # As 0.1.0 exported it.
         pooler = self._architecture.pooler_file
-        self._pooler: Any = pooler and _session(files[pooler], gpu)
+        self._pooler = runner.load(files[pooler]) if pooler else None
         self._vector_size = config.encoder.vector_size
-        kind = "cpu" if gpu is None else "cuda"
-        self.batch_tokens = _BATCH_TOKENS[kind]
-        self._related_pairs = _RELATED_PAIRS[kind]
-        self._pool = ThreadPoolExecutor(threads or (usable_cores() if gpu is None else _CUDA_STREAMS))
+        self.batch_tokens = _BATCH_TOKENS[runner.kind]
+
+    @property
+    def sessions(self) -> dict[str, Session]:
+        pooler = {"pooler": self._pooler} if self._pooler else {}
+        return {"encoder": self._encoder, **pooler, "relation": self._relation, "heads": self.runner.heads}
 
     @classmethod
     def of(
@@ -161,66 +108,66 @@ class Graphs:
         return self._architecture.encode(self, tokens, done, heads)
 
     def run_pooler(self, vectors: Floats) -> Floats:
-        (name,) = (graph_input.name for graph_input in self._pooler.get_inputs())
-        return self._in_blocks(self._pooler, name, vectors, vectors.shape[1], {})[0]
+        pooler, pooled = self._pooler, np.empty_like(vectors[:, 0])
+        assert pooler
+        (name,) = pooler.input_shapes
+
+        def run(rows: Ints) -> None:
+            pooled[rows] = pooler.run({name: vectors[whole_groups(rows)]})[0][: len(rows)]
+
+        self.runner.in_batches(run, cut(np.arange(len(vectors)), vectors.shape[1], self.runner.kind))
+        return pooled
 
     def run_encoder(self, tokens: Tokens, done: BatchDone | None = None) -> Floats:
         vectors = np.empty((len(tokens), self._vector_size), np.float32)
-        lengths = self.tokenizer.input_lengths(tokens)
+        lengths, padding = self.tokenizer.input_lengths(tokens), 0.0
+        if self.for_device == "cuda":
+            lengths, padding = np.maximum(lengths, _CUDA_SHORTEST), _CUDA_PADDING
 
         def run(rows: Ints) -> None:
-            vectors[rows] = self._encode_batch(*self.tokenizer.add_special_tokens(tokens, rows))
+            ids, own_lengths = self.tokenizer.add_special_tokens(tokens, rows)
+            vectors[rows] = self._encoder.run({"tokens": ids, "lengths": own_lengths})[0]
             if done:
                 done(rows)
 
-        if self._padded:
-            parts = batches(np.maximum(lengths, _CUDA_SHORTEST), self.batch_tokens, _CUDA_PADDING)
-        else:
-            parts = batches(lengths, self.batch_tokens)
-        list(self._pool.map(run, parts))
+        def start_smaller(rows: Ints) -> None:
+            self.batch_tokens = min(self.batch_tokens, len(rows) * int(lengths[rows].max()) // 2)
+
+        self.runner.in_batches(run, batches(lengths, self.batch_tokens, padding), start_smaller)
         return vectors
 
-    def _encode_batch(self, ids: Ints, lengths: Ints) -> Floats:
-        """Out of memory, the batch is done in halves, and later batches start smaller."""
-        inputs = _to_common_shape(ids, lengths, self.tokenizer.max_length) if self._padded else (ids, lengths)
-        try:
-            return self._encoder.run(None, {"tokens": inputs[0], "lengths": inputs[1]})[0][: len(ids)]
-        except Exception as error:  # The runtime's exceptions share no base class.
-            if not _ran_out_of_memory(error):
-                raise
-            if len(ids) == 1:
-                raise GraderError(
-                    "There is not enough free memory to grade even one answer. Close other programs that "
-                    "use the device, or choose another with --device."
-                ) from error
-        self.batch_tokens = min(self.batch_tokens, ids.size // 2)
-        halves = zip(np.array_split(ids, 2), np.array_split(lengths, 2), strict=True)
-        return np.concatenate([self._encode_batch(*half) for half in halves])
+    def to_device(self, nodes: QuestionNodes) -> tuple[list[OnDevice], int]:
+        """Inputs for all the questions, or for each where the graph takes only one, and their levels."""
+        levels, parts = nodes.credits.shape[1], [nodes]
+        if self._one_question_a_call:
+            parts = [_for_older_graph(nodes, place) for place in range(len(nodes.credits))]
+        return [self.runner.to_device(dict(zip(GRAPH_INPUTS, part, strict=True))) for part in parts], levels
 
-    def to_device(self, nodes: QuestionNodes) -> Mapping[str, Any]:
-        device = ("cpu", 0) if self._gpu is None else ("cuda", self._gpu)
-        return {
-            name: ort.OrtValue.ortvalue_from_numpy(part, *device)
-            for name, part in zip(GRAPH_INPUTS, nodes, strict=True)
-        }
+    def relate(
+        self, answers: Floats, questions: tuple[list[OnDevice], int], places: Ints | None = None
+    ) -> tuple[Floats, Floats]:
+        run, (inputs, levels) = self._relation.run, questions
+        if not self._one_question_a_call:
+            return relate_in_blocks(
+                lambda blocks, own: run({"answers": blocks, "places": own, **inputs[0]}), answers, places
+            )
+        logits, similarity = relate_by_question(
+            lambda own, place: run({"answers": own, **inputs[place]}), answers, places
+        )
+        return logits[:, :levels], similarity
 
-    def relate(self, answers: Floats, question: Mapping[str, Any]) -> tuple[Floats, Floats]:
-        references = question["references"].shape()[1]
-        logits, similarity = self._in_blocks(self._relation, "answers", answers, references, question)
-        return logits, similarity
 
-    def _in_blocks(
-        self, session: Any, name: str, rows: Floats, pairs: int, on_device: Mapping[str, Any]
-    ) -> list[Floats]:
-        """Run a graph on whole blocks of its input `name`. A row needs memory for `pairs` vectors."""
-        step = _ROW_BLOCK * max(1, self._related_pairs // (_ROW_BLOCK * pairs))
-        parts = []
-        for start in range(0, len(rows), step):
-            block = rows[start : start + step]
-            if spare := -len(block) % _ROW_BLOCK:
-                block = np.concatenate([block, block[:1].repeat(spare, axis=0)])
-            parts.append(session.run(None, {name: block, **on_device}))
-        return [np.concatenate(part)[: len(rows)] for part in zip(*parts, strict=True)]
+def _for_older_graph(nodes: QuestionNodes, place: int) -> QuestionNodes:
+    """One question, with empty levels up to a multiple of four where it has more.
+
+    That graph's sum over the levels rounds by each row's alignment in memory, which is then the same for all.
+    """
+    one, levels = QuestionNodes(*(part[place : place + 1] for part in nodes)), nodes.credits.shape[1]
+    spare = (0, -levels % 4 if levels > 4 else 0)
+    return one._replace(
+        membership=np.pad(one.membership, ((0, 0), (0, 0), spare)),
+        credits=np.pad(one.credits, ((0, 0), spare)),
+    )
 
 
 def check_device(device: str) -> None:
@@ -235,16 +182,17 @@ def start(bundle: Bundle, device: str, *, threads: int | None = None, gpu: int =
     if device != "cpu":
         why = _cuda_obstacle(gpu)
         if not why:
+            missing = load_cuda_libraries()
             try:
-                with redirect_stdout(io.StringIO()):  # It prints what it cannot find.
-                    ort.preload_dlls()
                 graphs = Graphs.of(bundle, "cuda", gpu=gpu)
                 _trial_run(graphs)
                 return graphs, Device("cuda", f"GPU {gpu} passed a trial run")
             except Exception as error:
+                cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
+                cause += f"; not found: {', '.join(missing)}" if missing else ""
                 why = (
-                    f"CUDA did not start ({str(error).strip().splitlines()[0][:200]}). It needs a driver for "
-                    'CUDA 13, and the libraries that pip install ".[cuda]" adds in a clone of grader'
+                    f"CUDA did not start ({cause}). It needs a driver for CUDA 13, and the libraries that "
+                    'pip install ".[cuda]" adds in a clone of grader'
                 )
         if device == "cuda":
             raise GraderError(f"Cannot use --device cuda: {why}. Use --device cpu to grade without a GPU.")
@@ -252,16 +200,14 @@ def start(bundle: Bundle, device: str, *, threads: int | None = None, gpu: int =
 
 
 def _trial_run(graphs: Graphs) -> None:
-    def encode(texts: list[str]) -> Floats:
-        return graphs.encode(graphs.tokenizer.tokenise(texts))
-
-    (nodes,) = question_nodes([Question("trial", "Does it run?", (0, 1))], encode)
-    if not np.isfinite(graphs.relate(encode(["It does."]), graphs.to_device(nodes))[0]).all():
+    predictor = Predictor(graphs, {"trial": Question("trial", "Does it run?", (0, 1))}, {})
+    indices, tokens = np.zeros(1, int), graphs.tokenizer.tokenise(["It does."])
+    if not np.isfinite(predictor.predict_rows(indices, tokens, graphs.encode(tokens)).probabilities).all():
         raise RuntimeError("its results were not numbers")
 
 
 def _cuda_obstacle(gpu: int) -> str:
-    if _CUDA not in ort.get_available_providers():
+    if not has_cuda_provider():
         return "this build of ONNX Runtime has no CUDA provider (onnxruntime-gpu has)"
     if gpu >= gpu_count():
         return "no NVIDIA driver with a visible GPU was found"

@@ -10,9 +10,12 @@ from torch import Tensor, nn
 
 from grader.arrays import Floats, Ints
 from grader.inference.architectures import architecture_of
+from grader.inference.blocks import relate_by_question
+from grader.inference.head_graph import cpu_runner
 from grader.inference.manifest import GraphConfig, NetworkConfig
 from grader.inference.network import BatchDone, HeadOfEachText
 from grader.inference.nodes import QuestionNodes
+from grader.inference.sessions import Runner
 from grader.inference.tokens import Tokens, batches
 from grader.networks.asrrn import AsRRN
 from grader.networks.encoder import Encoder
@@ -59,6 +62,10 @@ class Model(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.encoder.positions.device
+
+    @property
+    def runner(self) -> Runner:
+        return cpu_runner()
 
     def tensor(self, array: Floats | Ints) -> Tensor:
         return torch.as_tensor(array, device=self.device)
@@ -107,10 +114,15 @@ class Model(nn.Module):
         return [self.tensor(part) for part in nodes]
 
     @torch.no_grad()
-    def relate(self, answers: Floats, question: list[Tensor]) -> tuple[Floats, Floats]:
-        with torch.autocast(self.device.type, enabled=False):
-            logits, similarity = self.graph(self.tensor(answers), *question)
-        return logits.cpu().numpy(), similarity.cpu().numpy()
+    def relate(
+        self, answers: Floats, questions: list[Tensor], places: Ints | None = None
+    ) -> tuple[Floats, Floats]:
+        def run(own: Floats, place: int) -> list[Floats]:
+            with torch.autocast(self.device.type, enabled=False):
+                outputs = self.graph(self.tensor(own), *(part[place : place + 1] for part in questions))
+            return [part.cpu().numpy() for part in outputs]
+
+        return relate_by_question(run, answers, places)
 
 
 class GraphModel(Model):

@@ -91,9 +91,10 @@ class Regression(nn.Module):
         credits: Tensor,
     ) -> tuple[Tensor, Tensor]:
         """Logits of a normal distribution around the estimate. The temperature sets its variance."""
-        steps = (credits > 0).float().sum(1, keepdim=True)
-        errors = steps * (answers[:, -1:] - credits)
-        return -errors * errors, answers[:, :-1] @ references[0, :, :-1].T / (answers.shape[1] - 1)
+        steps = (credits > 0).float().sum(-1, keepdim=True)
+        errors = steps * (answers[..., -1:] - credits)
+        similarity = answers[..., :-1] @ references.squeeze(-3)[..., :-1].mT / (answers.shape[-1] - 1)
+        return -errors * errors, similarity
 
 
 class SentenceModel(Model):

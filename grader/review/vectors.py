@@ -1,13 +1,11 @@
 """Encodes each text once in a sitting, however often a question is edited or the scored file written."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from grader.arrays import Floats
 from grader.inference.network import BatchDone, HeadOfEachText, Network
-from grader.inference.nodes import QuestionNodes
 from grader.inference.tokens import Tokens
 
 
@@ -19,6 +17,7 @@ class CachedNetwork:
 
     def __init__(self, network: Network, *, uses_heads: bool) -> None:
         self._network, self.tokenizer, self._uses_heads = network, network.tokenizer, uses_heads
+        self.runner, self.to_device, self.relate = network.runner, network.to_device, network.relate
         self._vectors: dict[bytes, Floats] = {}
         self.on_encoded: Callable[[int], None] = lambda count: None
 
@@ -33,9 +32,3 @@ class CachedNetwork:
         if done:
             done(np.arange(len(tokens)))
         return np.array([self._vectors[key] for key in keys])
-
-    def to_device(self, nodes: QuestionNodes) -> Any:
-        return self._network.to_device(nodes)
-
-    def relate(self, answers: Floats, question: Any) -> tuple[Floats, Floats]:
-        return self._network.relate(answers, question)

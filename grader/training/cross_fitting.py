@@ -38,7 +38,7 @@ class CachedNetwork:
         self, network: Network, precision: Callable[[], AbstractContextManager[object]] = nullcontext
     ) -> None:
         self.tokenizer, self.to_device, self.relate = network.tokenizer, network.to_device, network.relate
-        self._network, self._precision = network, precision
+        self.runner, self._network, self._precision = network.runner, network, precision
         self._vectors: dict[bytes, Floats] = {}
 
     def encode(self, tokens: Tokens, done: BatchDone | None = None, heads: HeadOfEachText = ()) -> Floats:

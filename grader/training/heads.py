@@ -11,7 +11,7 @@ from scipy import sparse
 
 from grader.arrays import Floats, Ints
 from grader.inference.calibration import log_softmax
-from grader.inference.heads import QuestionHead, distances, ngrams, tf_idf, vector_prior
+from grader.inference.heads import QuestionHead, distance_weights, ngrams, tf_idf, vector_prior
 from grader.inference.tokens import Tokens
 
 _FEWEST_ANSWERS_WITH_NGRAM = 2
@@ -167,7 +167,7 @@ def with_spread(head: QuestionHead, vectors: Floats) -> QuestionHead:
         return replace(head, centre=centre, usual_distance=np.nan)
     # Each answer is measured from the centre of the others, as a new answer would be.
     own = (vectors * vectors).mean(1)
-    apart = (count * distances(vectors, centre) + own) / (count - 1)
+    apart = (count * (vectors @ distance_weights(centre)) + own) / (count - 1)
     return replace(
         head,
         centre=centre,

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from grader.arrays import Ints
+from grader.inference.head_graph import head_logits
 from grader.inference.heads import QuestionHead
 from grader.inference.nodes import credits
 from grader.inference.prediction import Predictor
@@ -52,7 +53,7 @@ def fine_tune(model: Model, questions: QuestionBank, grades: Grades, options: Op
         if head := ngram_heads.get(key):
             zeros = np.zeros((len(rows), 1))
             own = model.tokenizer.tokenise(list(validation.texts[rows]))
-            ngram_logits[rows, : len(head.bias)] = head.logits(zeros, zeros, own)
+            ngram_logits[rows, : len(head.bias)] = head_logits(head, zeros, own)
 
     if preset.cut_to:
         prune(model, tokens, *preset.cut_to)

@@ -2,6 +2,8 @@ import os
 import random
 import subprocess
 import sys
+import sysconfig
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +13,8 @@ from conftest import EXAMPLES, invented_grades, run_grader
 import grader
 from grader.inference import runtime
 from grader.inference.bundle import open_bundle
+from grader.inference.prediction import Predictor
+from grader.responses.labelled import LabelledAnswers
 from grader.scoring.decisions import CUDA_TOLERANCE
 
 NO_GPU = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
@@ -44,33 +48,50 @@ def test_a_cuda_session_never_falls_back_to_the_cpu_unnoticed(tiny_model, monkey
     monkeypatch.setattr(runtime, "_cuda_obstacle", lambda gpu: "")  # As with a driver but no libraries.
     assert grader.Scorer(tiny_model).device.name == "cpu"
     assert capfd.readouterr().out == ""
-    with pytest.raises(grader.GraderError, match=r"CUDA did not start.*\[cuda\]"):
+    with pytest.raises(grader.GraderError, match=r"CUDA did not start.*\[cuda\]") as raised:
         grader.Scorer(tiny_model, device="cuda")
+    if sys.platform == "linux" and not any(
+        Path(sysconfig.get_path("purelib")).glob("nvidia/*/lib/libcublas*")
+    ):
+        assert "libcublas" in str(raised.value)
 
 
 class SmallDevice:
-    """The real session, on a device with room for only so many tokens."""
+    """The real session, on a device with room for only so many numbers in one of its inputs."""
 
-    def __init__(self, session, room):
-        self.session, self.room = session, room
+    def __init__(self, session, name, room):
+        self.session, self.name, self.room, self.refused = session, name, room, 0
 
     def run(self, outputs, inputs):
-        if inputs["tokens"].size > self.room:
+        if inputs[self.name].size > self.room:
+            self.refused += 1
             raise RuntimeError("BFCArena::AllocateRawInternal Failed to allocate memory for requested buffer")
         return self.session.run(outputs, inputs)
 
 
-def test_batches_shrink_after_running_out_of_memory(tiny_model):
-    bundle = open_bundle(tiny_model)
+@pytest.mark.parametrize(("name", "room"), [("tokens", 100), ("answers", 32 * 65), ("vectors", 32 * 65)])
+def test_every_graphs_batches_shrink_after_running_out_of_memory(name, room, tiny_model):
+    bundle, rows = open_bundle(tiny_model), invented_grades(200).to_pydict()
+    answers = LabelledAnswers.of(rows["question_id"], rows["response"], [0] * 200)
     graphs = runtime.Graphs.of(bundle, "cuda")
-    tokens = bundle.tokenizer.tokenise(invented_grades(200)["response"].to_pylist())
-    expected = graphs.encode(tokens)
-    graphs._encoder = SmallDevice(graphs._encoder, room=100)
-    np.testing.assert_allclose(graphs.encode(tokens), expected, atol=0.02)
-    assert graphs.batch_tokens < 200
-    graphs._encoder.room = 1
+    predictor = Predictor(graphs, bundle.questions, bundle.heads)
+    expected = predictor.logits(answers)
+    (session,) = (session for session in graphs.sessions.values() if name in session.input_shapes)
+    session._session = device = SmallDevice(session._session, name, room)
+    np.testing.assert_allclose(predictor.logits(answers), expected, atol=0.05)
+    assert device.refused
+    assert (graphs.batch_tokens < 200) == (name == "tokens")
+    device.room = 1
     with pytest.raises(grader.GraderError, match="not enough free memory"):
-        graphs.encode(tokens)
+        predictor.logits(answers)
+
+
+def test_a_padded_batch_stays_within_the_token_budget(tiny_model):
+    graphs = runtime.Graphs.of(open_bundle(tiny_model), "cuda")
+    graphs.batch_tokens, encoder = 500, graphs.sessions["encoder"]
+    encoder._session = device = SmallDevice(encoder._session, "tokens", 500)
+    graphs.encode(graphs.tokenizer.tokenise(invented_grades(300)["response"].to_pylist()))
+    assert not device.refused
 
 
 def test_on_cuda_no_auto_row_is_within_rounding_of_the_threshold(tiny_model, monkeypatch):

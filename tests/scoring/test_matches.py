@@ -7,7 +7,7 @@ from conftest import EXAMPLES
 
 import grader
 from grader.evaluation.tricks import misspelt
-from grader.inference.contrast import Contrast
+from grader.inference.contrast import contrast
 from grader.inference.nodes import QuestionNodes
 from grader.questions.bank import Question, Reference
 from grader.scoring.copies import NONE, find_copies
@@ -83,7 +83,8 @@ def test_closeness_is_the_cosine_without_what_a_scores_references_share(seed):
     nodes = QuestionNodes(
         None, None, np.pad(references, ((0, 0), (0, 1)))[None], np.eye(3)[levels][None], None
     )
-    closeness = Contrast.of(nodes).closeness((references @ answer / 20)[None])[0]
+    (weights,), (bias,) = contrast(nodes)
+    closeness = weights @ (references @ answer / 20) + bias
     centre = references[levels == 1].mean(0)
     own = references[levels == 1] - centre
     np.testing.assert_allclose(

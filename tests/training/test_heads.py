@@ -3,6 +3,7 @@ import pytest
 from scipy import optimize
 
 from grader.inference.calibration import log_softmax
+from grader.inference.head_graph import head_logits
 from grader.inference.tokens import Tokens
 from grader.training.heads import Prior, fit_dual, fit_head, head_features, level_covariance, shared_ngrams
 
@@ -26,4 +27,4 @@ def test_the_head_is_the_optimum_from_any_start_and_is_stored_as_it_was_fitted(s
     dual = fit_dual(features, labels, offsets / 2, covariance, start=rng.normal(size=offsets.shape))
     assert offsets / 2 + features.logits(features.weights(dual @ covariance)) == pytest.approx(best, abs=0.02)
     head = fit_head(vectors, tokens, labels, offsets, credits, prior)
-    assert head.logits(offsets, vectors, tokens) / 2 == pytest.approx(best, abs=0.02)
+    assert (offsets + head_logits(head, vectors, tokens)) / 2 == pytest.approx(best, abs=0.02)
