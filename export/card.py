@@ -9,6 +9,7 @@ from grader.inference.bundle import Bundle, open_bundle
 from grader.inference.calibration import Calibration, share_to_read
 from grader.inference.manifest import Files
 from grader.inference.model_folder import CARD, GENERATED_CARD
+from grader.scoring.new_questions import leaves_new_questions
 
 
 def card_files(bundle: Bundle, replaces: Path | None) -> Files:
@@ -25,6 +26,12 @@ def card_files(bundle: Bundle, replaces: Path | None) -> Files:
         if generated in old:
             return {CARD: old.replace(generated, new.rstrip())}
     return {CARD: old, GENERATED_CARD: new}
+
+
+def _on_new_questions(bundle: Bundle) -> str:
+    if leaves_new_questions(bundle):
+        return "it leaves them to the starter"
+    return _held_out(bundle.new) if bundle.grades_new_questions else "it grades none"
 
 
 def _held_out(calibration: Calibration) -> str:
@@ -71,7 +78,7 @@ def model_card(bundle: Bundle) -> str:
             f"{_held_out(group.calibration)}."
             for group in manifest.earlier_groups
         ),
-        f"- On new questions: {_held_out(bundle.new) if bundle.grades_new_questions else 'it grades none'}.",
+        f"- On new questions: {_on_new_questions(bundle)}.",
         *_reading_table(bundle),
     ]
     lines += ["", "## Limits", "", origin.limits] if origin.limits else []

@@ -1,12 +1,15 @@
 import random
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.csv
 import pytest
 
 import grader
+from grader.questions.question_file import dump_questions
 
 EXAMPLES = Path(__file__).parent / "biology"
 OPENINGS = ["", "I think", "Well,", "My answer:", "Probably", "In short,", "We learnt that", "I would say"]
@@ -117,6 +120,23 @@ def tiny_model(tiny_encoder, tmp_path_factory):
     grader.train(
         invented_grades(300), questions, folder, validation=validation, encoder=str(tiny_encoder), epochs=3
     )
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tuned_course(tmp_path_factory):
+    """The starter, tuned on thirty contrary grades for each question, one of them odd, and no references."""
+    folder = tmp_path_factory.mktemp("course")
+    rows = contrary_grades(90).to_pylist()
+    rows[0] |= {"response": "Plants need sunlight to make food, I think.", "human_score": 0}
+    pyarrow.csv.write_csv(pa.Table.from_pylist(rows), folder / "graded.csv")
+    bare = {
+        key: replace(q, references=())
+        for key, q in grader.read_questions(EXAMPLES / "questions.yaml").items()
+    }
+    (folder / "questions.yaml").write_text(dump_questions(bare))
+    done = run_grader("train", "graded.csv", "--questions", "questions.yaml", "-o", "model", cwd=folder)
+    assert done.returncode == 0, done.stderr
     return folder
 
 

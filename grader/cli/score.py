@@ -105,6 +105,9 @@ def show_summary(summary: "Summary") -> None:
     files = f"{count(len(summary.files), 'file')} in " if summary.files else ""
     say(f"Read {count(summary.rows, 'row')} from {files}{summary.input} ({summary.layout}).")
     say(f"Model: {summary.model} ({summary.model_identity[:12]}) on {summary.device}")
+    if summary.starter_questions:
+        new = some(summary.starter_questions)
+        say(f"The starter ({summary.starter_identity[:12]}) graded what is new to the model: {new}.")
     say(f"Questions: {summary.questions}")
     stored = summary.kept_grades + summary.sampled_grades
     notes = {

@@ -56,6 +56,8 @@ def evaluate(
         input=name_of(graded),
         model=scorer.bundle.name,
         model_identity=scorer.bundle.identity,
+        starter_questions=[key for key in questions if key in scorer.starter_questions],
+        starter_identity=scorer.starter_identity,
         device=scorer.device.name,
         agreement=scorer.agreement,
         rows=facts.rows,

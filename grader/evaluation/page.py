@@ -85,7 +85,7 @@ def _tsne_plots(compared: Compared, scorer: Scorer) -> Iterator[tuple[str, int, 
         question = scorer.predictor.questions[index]
         _, distinct = np.unique(compared.texts[rows], return_index=True)
         answers = compared[np.random.default_rng(0).permutation(rows[distinct])[:MAPPED_ANSWERS]]
-        vectors = scorer.predictor.encode_texts(answers.texts.tolist())
+        vectors = scorer.scorer_of(question.id).predictor.encode_texts(answers.texts.tolist())
         if len(np.unique(vectors, axis=0)) < _FEWEST_MAPPED:
             continue
         tsne = TSNE(perplexity=min(30, len(vectors) / 4), max_iter=500, random_state=0)

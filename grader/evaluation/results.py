@@ -47,6 +47,9 @@ class Evaluation:
     input: str
     model: str
     model_identity: str
+    starter_questions: list[str]
+    """Those that the starter graded, because the model was fine-tuned on others."""
+    starter_identity: str
     device: str
     agreement: float
     rows: int

@@ -6,7 +6,7 @@ from grader.evaluation.metrics import Interval
 from grader.evaluation.results import LARGEST_SMD, LOWEST_QWK, Evaluation, Result
 from grader.evaluation.robustness import TOLERATED, Robustness
 from grader.responses.left_out import UNGRADED
-from grader.text import number_text, quote_name
+from grader.text import number_text, quote_name, some
 
 Table = list[list[str]]
 """Rows of cells, under a row of headers."""
@@ -40,6 +40,9 @@ def basis(found: Evaluation) -> Iterator[str]:
     """What the figures rest on."""
     yield f"Compared {found.overall.count:,} of {found.rows:,} rows of {found.input} with people's grades."
     yield f"Model: {found.model} ({found.model_identity[:12]}) on {found.device}"
+    if found.starter_questions:
+        new = some(found.starter_questions)
+        yield f"The starter ({found.starter_identity[:12]}) graded what is new to the model: {new}."
     for cause, rows in found.left_out.items():
         yield f"Left out {rows:,} {cause}."
     if rated := found.overall.between_raters:

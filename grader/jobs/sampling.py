@@ -218,9 +218,10 @@ def _choose(
     if not varied:
         return
     known = [*drawn, *known][:_POOL_SIZE]
-    predictor, question = scorer.predictor, scorer.predictor.questions[index]
+    question = scorer.predictor.questions[index]
+    predictor = scorer.scorer_of(question.id).predictor
     tokens = predictor.network.tokenizer.tokenise([texts[at] for at in known + pool])
-    indices = np.full(len(tokens), index)
+    indices = np.full(len(tokens), predictor.question_indices[question.id])
     vectors = predictor.encode(indices, tokens)
     uncertainty: Floats = np.ones(len(vectors))
     if question.id in predictor.heads:

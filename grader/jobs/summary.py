@@ -43,6 +43,9 @@ class Summary:
     novelty: dict[str, list[float]] = field(default_factory=dict)
     """For each question: the count, the sum and the sum of squares of its answers' novelty."""
     unknown_questions: list[str] = field(default_factory=list)
+    starter_questions: list[str] = field(default_factory=list)
+    """Those that the starter graded, because the model was fine-tuned on others."""
+    starter_identity: str = ""
     passed_over: list[str] = field(default_factory=list)
     sampled_grades: int = 0
     kept_grades: int = 0
@@ -104,6 +107,8 @@ def combine(files: Sequence[Summary], folder: str, output: str, notes: list[str]
         questions_fingerprint=each("questions_fingerprint"),
         device=each("device"),
         unknown_questions=sorted({name for file in files for name in file.unknown_questions}),
+        starter_questions=sorted({name for file in files for name in file.starter_questions}),
+        starter_identity=max(file.starter_identity for file in files),
         passed_over=sorted({name for file in files for name in file.passed_over}),
         sampled_grades=sum(file.sampled_grades for file in files),
         kept_grades=sum(file.kept_grades for file in files),

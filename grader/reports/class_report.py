@@ -55,14 +55,16 @@ def write_report(
     check_readable(source)
     check_page_name(page, [source])
     current = read_current(source, questions=questions, model=model, grades=grades)
-    predictor = Scorer(current.model, current.questions, device=device).predictor
+    scorer = Scorer(current.model, current.questions, device=device)
 
     answers = _by_question(current.table)
     # Unlike the bank's, the predictor's questions include the references that training picked.
-    known = {question.id: question for question in predictor.questions if question.id in answers}
+    known = {question.id: question for question in scorer.predictor.questions if question.id in answers}
     max_encoded = max(_FEWEST_ENCODED, ENCODED_ANSWERS // max(len(answers), 1))
     sections = [
-        group_answers(key, known.get(key), answers[key], predictor.encode_texts, max_encoded)
+        group_answers(
+            key, known.get(key), answers[key], scorer.scorer_of(key).predictor.encode_texts, max_encoded
+        )
         for key in [*known, *sorted(answers.keys() - known.keys())]
     ]
     statuses: Counter[str] = Counter()

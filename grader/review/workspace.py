@@ -32,10 +32,13 @@ class Workspace:
     def __init__(self, job: Job, seed: int | None, renumbered: Callable[[], None]) -> None:
         check_output(job)
         self.job, self.scorer = with_questions(job, job.start_scorer())
-        predictor = self.scorer.predictor
-        predictor.network = self._network = CachedNetwork(
-            predictor.network, uses_heads=not self.scorer.bundle.grades_new_questions
-        )
+        self._on_encoded: Callable[[int], None] = lambda count: None
+        for scorer in filter(None, (self.scorer, self.scorer.starter)):
+            cached = CachedNetwork(
+                scorer.predictor.network, uses_heads=not scorer.bundle.grades_new_questions
+            )
+            cached.on_encoded = lambda count: self._on_encoded(count)
+            scorer.predictor.network = cached
         self._questions_state, self._source_state = file_state(self.job.question_file), file_state(job.source)
         self.answered = read_answered(self.job, self.questions)
         self.store, self._output_state = GradeStore(job.store), file_state(job.output)
@@ -68,7 +71,7 @@ class Workspace:
             if progress:
                 progress(min(done, total), total)
 
-        self._network.on_encoded, self._is_preparing = advance, True
+        self._on_encoded, self._is_preparing = advance, True
         try:
             while not self.is_ready:  # A change of scale meanwhile starts it again, with the vectors at hand.
                 with self.lock:
@@ -78,7 +81,7 @@ class Workspace:
                     if not stored.is_ready:
                         stored.take(inspected)
         finally:
-            self._network.on_encoded, self._is_preparing = lambda count: None, False
+            self._on_encoded, self._is_preparing = lambda count: None, False
         with self.turn():
             pass
 

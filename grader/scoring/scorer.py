@@ -4,6 +4,7 @@ import copy
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from grader.arrays import Flags, Ints
 from grader.errors import GraderError
 from grader.grades.standing import Verdicts
 from grader.inference import runtime
-from grader.inference.bundle import open_bundle
+from grader.inference.bundle import open_bundle, starter_path
 from grader.inference.heads import UNSEEN, QuestionHead
 from grader.inference.network import Network
 from grader.inference.prediction import Prediction, Predictor
@@ -25,6 +26,7 @@ from grader.questions.question_file import read_questions
 from grader.scoring.copies import NONE
 from grader.scoring.decisions import CUDA_TOLERANCE, REASONS, Inspection, decide, undecided
 from grader.scoring.legibility import unreadable
+from grader.scoring.new_questions import left_to_starter
 from grader.scoring.status import Answers, finish, given_scores
 from grader.scoring.suspicion import suspicions
 from grader.scoring.values import Findings, value_rules
@@ -46,6 +48,7 @@ class Scorer:
 
     `model` defaults to $GRADER_MODEL and then the starter, and `questions` to the model's own. `agreement`
     is how often `auto` scores must equal a person's. `threads` is for the CPU, and defaults to all cores.
+    A fine-tuned model leaves its `starter_questions`, which it was not trained on, to the `starter`.
     """
 
     def __init__(
@@ -64,6 +67,10 @@ class Scorer:
         bank = self._read(questions)
         graphs, self.device = runtime.start(self.bundle, device, threads=threads, gpu=gpu)
         self.chunk_rows = _CHUNK_ROWS[self.device.name]
+        self.starter: Scorer | None = None
+        self._start_starter = partial(
+            Scorer, starter_path(), device=self.device.name, agreement=agreement, threads=threads, gpu=gpu
+        )
         self._set_questions(graphs, bank)
 
     def with_questions(self, questions: Path | str | QuestionBank | None) -> "Scorer":
@@ -71,6 +78,15 @@ class Scorer:
         other = copy.copy(self)
         other._set_questions(self.predictor.network, self._read(questions))
         return other
+
+    def scorer_of(self, question_id: str) -> "Scorer":
+        """The one whose network grades this question."""
+        return self.starter if self.starter and question_id in self.starter_questions else self
+
+    @property
+    def starter_identity(self) -> str:
+        """That of the starter if it grades any of the questions, and else empty."""
+        return self.starter.bundle.identity if self.starter and self.starter_questions else ""
 
     def _read(self, questions: Path | str | QuestionBank | None) -> QuestionBank:
         if questions is None:
@@ -85,6 +101,12 @@ class Scorer:
             key: policy if policy.threshold is None else replace(policy, threshold=policy.threshold + margin)
             for key, policy in self.bundle.policies(questions, self.agreement).items()
         }
+        new = left_to_starter(self.bundle, (key for key in questions if key not in self.predictor.heads))
+        self.starter_questions = frozenset(new)
+        if new:
+            bank_of_new = {key: questions[key] for key in new}
+            self.starter = (self.starter.with_questions if self.starter else self._start_starter)(bank_of_new)
+            self.policies |= self.starter.policies
         self._recent: deque[tuple[pa.Array, np.ndarray]] = deque(maxlen=_REMEMBERED_CHUNKS)
 
         # Tables by question index. An unknown question has the index -1, and so the last entry.
@@ -94,6 +116,7 @@ class Scorer:
         self._gradable = np.array(
             [*(q.id in self.predictor.heads or bool(q.references and from_references) for q in bank), False]
         )
+        self._for_starter = np.array([*(q.id in self.starter_questions for q in bank), False])
         self._ungradable = Reason.NO_REFERENCES if from_references else Reason.NOT_TRAINED
         self._first_reference = np.cumsum([0, *(len(q.references) for q in bank)])
         references = [reference for question in bank for reference in question.references]
@@ -119,11 +142,16 @@ class Scorer:
     ) -> np.ndarray:
         """Run the model: a DECISION for each row. `progress` hears how many more rows are finished."""
         indices, responses = self._indices(question_ids), as_text(responses)
-        rows = np.flatnonzero(self._gradable[indices] & is_filled(responses))
+        new = np.flatnonzero(self._for_starter[indices])
+        rows = np.flatnonzero((self._gradable & ~self._for_starter)[indices] & is_filled(responses))
         report = progress or (lambda count: None)
-        report(len(responses) - len(rows))
+        report(len(responses) - len(rows) - len(new))
         decided = undecided(len(responses))
         decided["reason"][~self._gradable[indices]] = REASONS.index(self._ungradable)
+        if self.starter and len(new):
+            decided[new] = self.starter.decide(
+                question_ids.take(new), responses.take(new), given[new], report
+            )
         for start in range(0, len(rows), 2 * self.chunk_rows):
             part = rows[start : start + 2 * self.chunk_rows]
             texts = responses.take(part)
@@ -153,8 +181,9 @@ class Scorer:
         self, question_id: str, texts: Sequence[str], done: Callable[[Ints], None] | None = None
     ) -> Inspection:
         """The vectors, logits and flags of one or more answers. `done` hears of the encoded rows."""
-        indices = np.full(len(texts), self.predictor.question_indices[question_id])
-        return next(self._inspect(indices, pa.array(texts, pa.string()), done))
+        scorer = self.scorer_of(question_id)
+        indices = np.full(len(texts), scorer.predictor.question_indices[question_id])
+        return next(scorer._inspect(indices, pa.array(texts, pa.string()), done))
 
     def _indices(self, question_ids: pa.Array) -> Ints:
         return pc.index_in(as_text(question_ids), self._ids).fill_null(-1).to_numpy()

@@ -29,6 +29,7 @@ from grader.responses.columns import DEFAULTS, ReadOptions
 from grader.responses.labelled import NO_ANSWERS
 from grader.responses.sources import Source
 from grader.scoring.legibility import fragmentation_limit
+from grader.scoring.new_questions import leaves_new_questions
 from grader.text import digest, quote_name
 from grader.training.accumulation import Base, Kept, carry_over, earlier_model
 from grader.training.comparison import Comparison, compare
@@ -143,10 +144,15 @@ def train(
             trained = _train(course, method, adding, starter, options, run)
 
         state, rival = trained.state, earlier.base.bundle if earlier else starter
-        right, counted = trained.held_out_logits.argmax(1) == state.held_out.labels, state.counted
+        name = "the model that it replaces" if earlier else "the starter"
         reusable = trained.base_network if adding or not earlier else None
+        if leaves_new_questions(rival) and rival.heads_for(course.questions).keys().isdisjoint(
+            course.questions[key].fingerprint for key in state.held_out.by_question()
+        ):
+            name, rival, reusable = "the starter", starter, None
+        right, counted = trained.held_out_logits.argmax(1) == state.held_out.labels, state.counted
         comparison = compare(
-            "the model that it replaces" if earlier else "the starter",
+            name,
             rival,
             reusable or runtime.Graphs.of(rival, "cpu"),
             course.questions,

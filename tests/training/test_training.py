@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pytest
-from conftest import EXAMPLES, contrary_grades, invented_grades, run_grader
+from conftest import EXAMPLES, contrary_grades, invented_grades
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import structs
@@ -17,7 +17,6 @@ from grader.inference.manifest import CheckpointManifest, read_sealed, seal, wri
 from grader.inference.prediction import Predictor
 from grader.models.corpus import part_of
 from grader.networks.checkpoint import load_checkpoint
-from grader.questions.question_file import dump_questions
 from grader.responses.labelled import Grades, LabelledAnswers
 from grader.responses.sources import read_labelled
 from grader.training import methods
@@ -32,17 +31,9 @@ QUESTIONS = grader.read_questions(EXAMPLES / "questions.yaml")
 BARE = {key: replace(question, references=()) for key, question in QUESTIONS.items()}
 
 
-@pytest.fixture(scope="module")
-def course(tmp_path_factory):
-    """The starter with thirty contrary grades for each question, one of them odd, and no references."""
-    folder = tmp_path_factory.mktemp("course")
-    rows = contrary_grades(90).to_pylist()
-    rows[0] |= {"response": "Plants need sunlight to make food, I think.", "human_score": 0}
-    pyarrow.csv.write_csv(pa.Table.from_pylist(rows), folder / "graded.csv")
-    (folder / "questions.yaml").write_text(dump_questions(BARE))
-    done = run_grader("train", "graded.csv", "--questions", "questions.yaml", "-o", "model", cwd=folder)
-    assert done.returncode == 0, done.stderr
-    return folder
+@pytest.fixture
+def course(tuned_course):
+    return tuned_course
 
 
 def distinct(graded):
