@@ -15,8 +15,8 @@ from workloads import print_table, trained
 import grader
 from grader.inference.outlines import near_misses, outlines
 from grader.questions.plain import plain_answers, plain_question
-from grader.scoring.copies import NONE
-from grader.scoring.values import value_rules
+from grader.scoring.asked import NONE, Asked
+from grader.scoring.values import find_values
 
 OUTCOME = ["score", "confidence", "reference_id", "status", "reason"]
 ADDED_WORDS = [
@@ -89,22 +89,21 @@ def overruled(data: Path, work: Path) -> None:
         texts = plain_answers(scorer.questions, answers["question_id"], answers["response"])
         counts = np.zeros(4, int)
         for key, question in scorer.questions.items():
-            rules, own = value_rules(plain_question(question), False), np.flatnonzero(ids == key)
-            levels = len(question.scores)
-            found = rules.find(texts.take(own), np.zeros((len(own), levels)))
+            plain, own = plain_question(question), np.flatnonzero(ids == key)
+            found = find_values(Asked.one(plain, len(own)), texts.take(own))
             own = own[(found.matched != NONE) | found.doubted]
             if len(own):
                 indices, tokens = (
                     np.full(len(own), predictor.question_indices[key]),
                     scorer.bundle.tokenizer.tokenise(texts.take(own)),
                 )
-                (prediction,) = predictor.predict(indices, tokens, predictor.encode(indices, tokens))
-                found, model = rules.find(texts.take(own), prediction.logits), prediction.logits.argmax(1)
+                logits = predictor.predict_rows(indices, tokens, predictor.encode(indices, tokens)).logits
+                found, model = find_values(Asked.one(plain, len(own)), texts.take(own)), logits.argmax(1)
                 labels = np.searchsorted(question.scores, answers["human_score"].to_numpy()[own])
-                changed = found.overruled != NONE
+                changed = (by_rule := found.overruled(logits)) != NONE
                 kinds = (
                     changed,
-                    found.overruled == labels,
+                    by_rule == labels,
                     changed & (model == labels),
                     ~changed & (model > 0) & found.doubted,
                 )

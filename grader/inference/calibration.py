@@ -66,10 +66,16 @@ class Policy:
     graded_labels: tuple[int, ...] | None = None
     """Those that people gave to a trained question's answers."""
 
-    def covers(self, labels: Ints, novelty: Floats) -> Flags:
-        """Which predictions are enough like the graded answers for the evidence to speak of them."""
-        usual = ~(novelty > MOST_NOVELTY)  # It is NaN where too few answers were graded to tell.
-        return usual if self.graded_labels is None else usual & np.isin(labels, self.graded_labels)
+
+def covers(policies: Sequence[Policy], indices: Ints, labels: Ints, novelty: Floats) -> Flags:
+    """Which predictions are enough like the graded answers for the evidence to speak of them.
+
+    `indices` are their places among the `policies`.
+    """
+    levels = range(labels.max(initial=0) + 1)
+    graded = [[one.graded_labels is None or k in one.graded_labels for k in levels] for one in policies]
+    usual = ~(novelty > MOST_NOVELTY)  # It is NaN where too few answers were graded to tell.
+    return usual & np.array(graded)[indices, labels]
 
 
 def is_one_sided(labels: Ints) -> bool:

@@ -58,7 +58,7 @@ def vector_prior(size: int) -> Floats:
     return np.repeat([sentence, bag, length], [size // 2, size // 2, 1])
 
 
-def _hashes(texts: Iterable[str]) -> Ints:
+def text_hashes(texts: Iterable[str]) -> Ints:
     digests = (blake2b(collapse_spaces(text).encode(), digest_size=8).digest() for text in texts)
     return np.frombuffer(b"".join(digests), "<i8")
 
@@ -93,7 +93,7 @@ class QuestionHead:
         texts = list(texts)
         credited = np.unique(outlines(texts)[labels > 0], axis=0).ravel()
         agreed: dict[int, int] = {}
-        for key, label in zip(_hashes(texts).tolist(), labels.tolist(), strict=True):
+        for key, label in zip(text_hashes(texts).tolist(), labels.tolist(), strict=True):
             agreed[key] = label if agreed.get(key, label) == label else DISPUTED
         keys, kept = np.array(sorted(agreed.items()), np.int64).T
         wording = CreditedWording.of(texts, labels)
@@ -101,7 +101,7 @@ class QuestionHead:
 
     def earlier_labels(self, texts: Iterable[str]) -> Ints:
         """The label that people gave to each very text in training, or UNSEEN, or DISPUTED."""
-        keys = _hashes(texts)
+        keys = text_hashes(texts)
         indices = np.minimum(np.searchsorted(self.graded, keys), len(self.graded) - 1)
         return np.where(self.graded[indices] == keys, self.graded_levels[indices], UNSEEN)
 

@@ -40,6 +40,27 @@ class Tokens:
         shift = np.repeat(self.offsets[rows] - (np.cumsum(lengths) - lengths), lengths)
         return Tokens.joined(self.ids[np.arange(len(shift)) + shift], lengths)
 
+    def spelt_out(self, pieces: "Tokens") -> "Tokens":
+        """With the id i replaced by all of `pieces`' text i."""
+        each = pieces.take(self.ids)
+        return Tokens(each.ids, each.offsets[self.offsets])
+
+    def sums(self, values: Ints) -> Ints:
+        """Of a value for each token, by text. They wrap round like the values' own type."""
+        return np.diff(np.concatenate([np.zeros(1, values.dtype), values.cumsum()])[self.offsets])
+
+
+def as_array(texts: pa.Array | Sequence[str]) -> pa.Array:
+    return texts if isinstance(texts, pa.Array) else pa.array(texts, pa.string())
+
+
+def distinct_words(split_texts: pa.ListArray) -> tuple[list[str], Tokens]:
+    """The distinct words, and each text as places among them. Answers repeat their words, so Python need
+    read each only once.
+    """
+    distinct, offsets = split_texts.flatten().dictionary_encode(), split_texts.offsets.to_numpy()
+    return distinct.dictionary.to_pylist(), Tokens(distinct.indices.to_numpy(), offsets - offsets[0])
+
 
 class TextTokenizer:
     """A tokenizer, with its encoder's special tokens and `max_length`."""
@@ -59,16 +80,12 @@ class TextTokenizer:
 
     def tokenise(self, texts: pa.Array | Sequence[str]) -> Tokens:
         """Every token of every text, without special tokens."""
-        if not isinstance(texts, pa.Array):
-            texts = pa.array(texts, pa.string())
+        texts = as_array(texts)
         if not self._word_by_word:
             return self._tokenise(texts.to_pylist())
-        # No WordPiece token spans a space, and answers repeat their words, so each distinct word is
-        # tokenised once.
-        words = pc.split_pattern(texts, " ")
-        distinct = words.flatten().dictionary_encode()
-        pieces = self._tokenise(distinct.dictionary.to_pylist()).take(distinct.indices.to_numpy())
-        return Tokens(pieces.ids, pieces.offsets[words.offsets.to_numpy() - words.offsets[0].as_py()])
+        # No WordPiece token spans a space.
+        distinct, words = distinct_words(pc.split_pattern(texts, " "))
+        return words.spelt_out(self._tokenise(distinct))
 
     def _tokenise(self, texts: list[str]) -> Tokens:
         ids = [text.ids for text in self.backend.encode_batch_fast(texts, add_special_tokens=False)]

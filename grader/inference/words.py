@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from itertools import chain
 from zlib import crc32
 
@@ -11,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from grader.arrays import Ints
-from grader.inference.tokens import Tokens
+from grader.inference.tokens import Tokens, as_array, distinct_words
+from grader.text import remembering_words
 
 _CONTRACTION = re.compile(
     r"\b(do|does|did|is|are|was|were|has|have|had|could|should|would|must|need|ai|ca|wo)n'?t\b|\b(can)not\b"
@@ -20,7 +20,6 @@ _STEMS = {"ai": "is", "ca": "can", "wo": "will"}
 _WORD = re.compile(r"\d*\.?\d+|[^\W\d_]+|[.,;:!?(<>]")
 _ENDING = re.compile(r"(?<=..)(ing|ed|es|s|e|ly)$")
 _STEM_SHIFT = 31
-_REMEMBERED_LENGTH = 30
 
 
 def split_words(text: str) -> list[str]:
@@ -41,20 +40,14 @@ def stems(ids: Ints) -> Ints:
 
 def as_words(texts: pa.Array | Sequence[str]) -> Tokens:
     """The ids of each text's `split_words`."""
-    spaced = pc.utf8_split_whitespace(texts if isinstance(texts, pa.Array) else pa.array(texts, pa.string()))
-    distinct = spaced.flatten().dictionary_encode()
-    ids = [
-        _remembered(run) if len(run) <= _REMEMBERED_LENGTH else _ids(run)
-        for run in distinct.dictionary.to_pylist()
-    ]
+    distinct, runs = distinct_words(pc.utf8_split_whitespace(as_array(texts)))
+    ids = list(map(_ids, distinct))
     lengths = np.fromiter(map(len, ids), np.int64, len(ids))
-    runs = Tokens.joined(np.fromiter(chain.from_iterable(ids), np.int64), lengths)
-    words, offsets = runs.take(distinct.indices.to_numpy()), spaced.offsets.to_numpy()
-    return Tokens(words.ids, words.offsets[offsets - offsets[0]])
+    return runs.spelt_out(Tokens.joined(np.fromiter(chain.from_iterable(ids), np.int64), lengths))
 
 
 def look_up(keys: Ints, known: Ints) -> Ints:
-    """The place of each key among the distinct `known`, or -1."""
+    """The place of each key among the `known`, or -1."""
     return pc.index_in(pa.array(keys), pa.array(known)).fill_null(-1).to_numpy()
 
 
@@ -70,8 +63,6 @@ def _id(word: str) -> int:
     return crc32(_ENDING.sub("", word).encode()) << _STEM_SHIFT | crc32(word.encode()) >> 1
 
 
+@remembering_words
 def _ids(run: str) -> list[int]:
     return list(map(_id, split_words(run)))
-
-
-_remembered = lru_cache(maxsize=1 << 15)(_ids)

@@ -33,7 +33,7 @@ from grader.questions.plain import plain_answers
 from grader.questions.question_file import questions_beside, read_questions
 from grader.records import read_record
 from grader.responses.human_scores import on_scale, score_array
-from grader.scoring.copies import NONE
+from grader.scoring.asked import NONE
 from grader.scoring.decisions import REASONS, undecided
 from grader.scoring.pipeline import scored_table
 from grader.scoring.status import Answers, finish

@@ -19,7 +19,7 @@ _TYPESETTING = {"p", "div", "span", "br", "sup", "sub"}
 _FEWEST_WORDS_OF_PROSE = 7
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1 << 14)
 def keeps_tags(question: Question) -> bool:
     """Whether the question is about HTML, so that the tags in its answers are read as typed."""
     asked = f"{plain_text(question.context)} {plain_text(question.question)}"
@@ -69,7 +69,7 @@ def plain_answers(
     return pc.replace_with_mask(texts, pa.array(marked), pa.array([cleaned[p] for p in pairs], pa.string()))
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1 << 14)
 def plain_question(question: Question) -> Question:
     """The question as the model and the checks read it. Its fingerprints are not those of `question`."""
     return replace(

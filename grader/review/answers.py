@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
 
 from grader.arrays import Flags, Floats, Ints
 from grader.inference.tokens import Tokens
 from grader.questions.bank import Question
 from grader.questions.plain import key_under, plain_question
 from grader.responses.platforms.markup import cannot_be_seen
-from grader.scoring.copies import NONE
+from grader.scoring.asked import NONE
 from grader.scoring.decisions import decide, nothing_given
 from grader.scoring.meaning import MeaningSigns, meaning_signs
 from grader.scoring.scorer import Scorer
@@ -72,31 +71,35 @@ def inspect_answers(
         counts[key] += count
     distinct = list(spelling.values())
     seen, policy = scorer.inspect(question_id, distinct), scorer.policies[question_id]
-    decided = decide(seen, policy, nothing_given(len(distinct)))
+    decided = decide(seen, nothing_given(len(distinct)))
     trained = question_id in predictor.heads
     logits = seen.prediction.logits / policy.temperature
     examples = None
     if not trained and question.references and scorer.bundle.grades_new_questions:
         own = scorer.inspect(question_id, [reference.text for reference in question.references])
         labels = np.searchsorted(question.scores, [reference.score for reference in question.references])
-        examples = Examples(own.tokens, own.vectors, own.prediction.logits / policy.temperature, labels)
+        examples = Examples(
+            own.checks.tokens, own.vectors, own.prediction.logits / policy.temperature, labels
+        )
     elif not trained:
         logits = np.zeros_like(logits)
     wanted = {key_under(question, text) for text in always_read}
     for_a_person = np.array([key in wanted for key in spelling]) | decided["disputed"]
-    for_a_person |= np.asarray(cannot_be_seen(pa.array(seen.texts, pa.string())))
+    for_a_person |= np.asarray(cannot_be_seen(seen.checks.texts))
     covered = ~for_a_person & (~np.isnan(decided["precedent"]) | trained & (decided["reason"] == NONE))
     return Answers(
         question=question,
         texts=distinct,
         counts=np.array(list(counts.values())),
-        tokens=seen.tokens,
-        outlines=seen.outlines,
+        tokens=seen.checks.tokens,
+        outlines=seen.checks.values.outlines,
         vectors=seen.vectors,
         logits=logits,
-        doubted=for_a_person | np.any(list(seen.doubts.values()), 0),
-        suspected=np.any(list(seen.suspicions.values()), 0),
-        meaning=meaning_signs(seen.texts, plain_question(question), seen.head, np.ones(len(distinct), bool)),
+        doubted=for_a_person | np.any(list(seen.checks.doubts.values()), 0),
+        suspected=np.any(list(seen.checks.suspicions.values()), 0),
+        meaning=meaning_signs(
+            seen.checks.texts, plain_question(question), seen.asked.heads[0], np.ones(len(distinct), bool)
+        ),
         covered=covered,
         trained=trained,
         examples=examples,

@@ -1,19 +1,20 @@
 """Answers that repeat a reference, exactly or but for a few slips."""
 
 import re
-from collections.abc import Sequence
 from functools import lru_cache
+from itertools import compress, count
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from rapidfuzz.distance import OSA
-from rapidfuzz.process import cdist
 
 from grader.arrays import Flags, Floats, Ints
+from grader.inference.tokens import distinct_words
 from grader.questions.bank import Question
-from grader.text import answer_key, fold_case
+from grader.scoring.asked import NONE, Asked
+from grader.text import answer_key, fold_case, remembering_words
 from grader.text.terms import NUMBER_WORDS
-
-NONE = -1
 
 _TERM = re.compile(r"\w+(?:['\u2019]\w+)?|[^\w\s.,;:!?'\"()\u2018-\u201d]")
 _PUNCTUATION = re.compile(r"[.,;:!?'\"()]")
@@ -33,49 +34,73 @@ _MOST_CHARACTERS_APART = 20
 _LEAST_SIMILARITY = 0.5
 
 
-def find_copies(question: Question, texts: Sequence[str], similarity: Floats) -> tuple[Ints, Flags]:
+def find_copies(asked: Asked, texts: pa.Array, similarity: Floats) -> tuple[Ints, Flags]:
     """For each answer, the reference that it repeats or NONE, and whether it is the same text.
 
     An answer that repeats references of different scores equally well repeats none.
     """
-    references = question.references
     copied, exact = np.full(len(texts), NONE), np.zeros(len(texts), bool)
-    folded = [fold_case(reference.text) for reference in references]
-    answers = [fold_case(text) for text in texts] if references else []
-    longer = np.subtract.outer(list(map(len, answers)), list(map(len, folded)))
-    articles = np.array([len(text) - len(_ARTICLE.sub("", text)) for text in folded])
-    alike = similarity[: len(answers)] > _LEAST_SIMILARITY
-    near = (longer == 0) | (
-        alike & (longer <= _MOST_CHARACTERS_APART) & (-longer <= _MOST_CHARACTERS_APART + articles)
-    )
-    # The edit distance rules out nearly every pair before its words are compared one by one.
+    # This rules out nearly every pair before its words are compared one by one.
+    apart = abs(_initials(texts)[:, None] - asked.by_reference(_initials(asked.reference_texts), 0))
+    near = (apart & (apart - 1) == 0) & (similarity > np.where(apart, _LEAST_SIMILARITY, -np.inf))
     rows = np.flatnonzero(near.any(1))
-    written = [answers[row] for row in rows]
-    for index, text in enumerate(folded if written else ()):
-        limit = (
-            _most_slips(_terms(text))
-            + _MOST_CHARACTERS_APART
-            + articles[index]
-            + len(_PUNCTUATION.findall(text))
+    pairs = zip(rows.tolist(), texts.take(rows).to_pylist(), near[rows].tolist(), strict=True)
+    for row, text, candidates in pairs:
+        question = asked.questions[asked.indices[row]]
+        copied[row], exact[row] = _copy_of(
+            text, question, list(compress(count(), candidates)), similarity[row]
         )
-        distances = cdist([text], written, scorer=OSA.distance, score_cutoff=limit)
-        near[rows, index] &= distances[0] <= limit
-    known = {term for text in (fold_case(question.question), *folded) for term in _terms(text)}
-    for row in np.flatnonzero(near.any(1)).tolist():
-        candidates = np.flatnonzero(near[row]).tolist()
-        identical = []
-        if same := [i for i in candidates if folded[i] == answers[row]]:
-            # Letter case decides where references differ in nothing else, as "CO" and "Co" do.
-            key = answer_key(texts[row], keep_tags=True)
-            identical = [i for i in same if answer_key(references[i].text, keep_tags=True) == key]
-            found = identical or same
-        else:
-            words = _TERM.findall(_ARTICLE.sub("", answers[row]))
-            slips = {i: _slips(words, _terms(folded[i]), known) for i in candidates}
-            found = [i for i in candidates if slips[i] == min(slips.values()) < np.inf]
-        if len({references[i].score for i in found}) == 1:
-            copied[row], exact[row] = found[0], bool(identical)
     return copied, exact
+
+
+def _initials(texts: pa.Array) -> Ints:
+    """A sum over each text's terms of a power of 4 for the first letter.
+
+    A typo keeps the first letter, and so a near copy's sum is the reference's, or one power of 4 from it.
+    """
+    distinct, words = distinct_words(pc.utf8_split_whitespace(texts))
+    return words.sums(np.fromiter(map(_initials_of_word, distinct), np.int64, len(distinct))[words.ids])
+
+
+@remembering_words
+def _initials_of_word(word: str) -> int:
+    """Articles come and go, so the letters that they start with do not count."""
+    letters = (term[0] for term in _TERM.findall(word.casefold()))
+    return sum(4 ** (ord(letter) % 24) for letter in letters if letter not in "at")
+
+
+def _copy_of(text: str, question: Question, candidates: list[int], similarity: Floats) -> tuple[int, bool]:
+    references, answer = question.references, fold_case(text)
+    folded, known = _wording(question)
+    identical = []
+    if same := [i for i in candidates if folded[i] == answer]:
+        # Letter case decides where references differ in nothing else, as "CO" and "Co" do.
+        key = answer_key(text, keep_tags=True)
+        identical = [i for i in same if answer_key(references[i].text, keep_tags=True) == key]
+        found = identical or same
+    else:
+        words = _TERM.findall(_ARTICLE.sub("", answer))
+        slips = {
+            i: _slips(words, _terms(folded[i]), known)
+            for i in candidates
+            if _is_as_long(answer, folded[i])
+            and (similarity[i] > _LEAST_SIMILARITY or len(answer) == len(folded[i]))
+        }
+        found = [i for i in slips if slips[i] == min(slips.values()) < np.inf]
+    return (found[0], bool(identical)) if len({references[i].score for i in found}) == 1 else (NONE, False)
+
+
+@lru_cache(maxsize=4096)
+def _wording(question: Question) -> tuple[list[str], set[str]]:
+    """The references without their letter case, and the terms that they and the question have."""
+    folded = [fold_case(reference.text) for reference in question.references]
+    return folded, {term for text in (fold_case(question.question), *folded) for term in _terms(text)}
+
+
+def _is_as_long(answer: str, reference: str) -> bool:
+    """Roughly, and with or without the reference's articles."""
+    longest = len(reference) + _MOST_CHARACTERS_APART
+    return len(answer) <= longest and len(answer) >= len(_ARTICLE.sub("", reference)) - _MOST_CHARACTERS_APART
 
 
 def _most_slips(meant: list[str]) -> int:

@@ -3,10 +3,13 @@
 import re
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
 from itertools import groupby, pairwise
+from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
 
+from grader.text import remembering_words
 from grader.text.terms import code_pieces, is_symbol
 
 _SIGN = re.compile(
@@ -62,23 +65,38 @@ class Formula:
         return Likeness.ALTERED if near else Likeness.OTHER
 
 
+class _Word(NamedTuple):
+    symbolic: bool | None
+    """None for "a" and "I", which are words where a word follows them."""
+    is_operator: bool
+    opens: int
+    """How many more brackets it opens than it closes."""
+
+
+@remembering_words
+def _read_word(word: str) -> _Word:
+    bare = word.strip(".,;:!?'\"()`$")
+    symbolic = bool(_SIGN.search(word)) or bare in _FUNCTIONS or (bare.isalpha() and is_symbol(bare))
+    return _Word(
+        symbolic if len(bare) != 1 else None if bare in "aAiI" else True,
+        bool(_OPERATOR.fullmatch(word)),
+        sum(map(word.count, "([{")) - sum(map(word.count, ")]}")),
+    )
+
+
 def formulas(text: str) -> tuple[list[Formula], list[str]]:
     """The runs of words that are not prose, and the words that are."""
     words = text.split()
-    joined = [bool(_OPERATOR.fullmatch(word)) for word in ["", *words, ""]]
+    read = list(map(_read_word, words))
+    joined = [False, *(word.is_operator for word in read), False]
     marks, depth = [], 0
-    for place, word in enumerate(words):
-        bare = word.strip(".,;:!?'\"()`$")
-        symbolic = bool(_SIGN.search(word)) or bare in _FUNCTIONS or (bare.isalpha() and is_symbol(bare))
-        if len(bare) == 1:
-            # "a" and "I" are words where a word follows them.
+    for place, (symbolic, _, opens) in enumerate(read):
+        if symbolic is None:
             following = words[place + 1] if place + 1 < len(words) else ""
-            symbolic = (
-                bare not in "aAiI" or len(following) < 2 or not following[:2].isalpha() or following == "is"
-            )
-        marks.append(symbolic or depth > 0 or any(joined[place : place + 3]))
-        if marks[-1]:
-            depth = max(0, depth + sum(map(word.count, "([{")) - sum(map(word.count, ")]}")))
+            symbolic = len(following) < 2 or not following[:2].isalpha() or following == "is"
+        marks.append(symbolic or depth > 0 or joined[place] or joined[place + 1] or joined[place + 2])
+        if opens and marks[-1]:
+            depth = max(0, depth + opens)
     found, prose = [], []
     for symbolic, run in groupby(zip(marks, words, strict=True), lambda pair: pair[0]):
         part = [word for _, word in run]
@@ -89,6 +107,7 @@ def formulas(text: str) -> tuple[list[Formula], list[str]]:
     return found, prose
 
 
+@lru_cache(maxsize=4096)
 def _formula(text: str) -> Formula | None:
     spelt = text = text.rstrip(".,;:?").strip("`$")
     for old, new in _SPELLINGS.items():

@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from grader.arrays import Flags, Floats, Ints
-from grader.inference.heads import QuestionHead
 from grader.inference.tokens import TextTokenizer, Tokens
+from grader.scoring.asked import Asked
+from grader.tables.sheet import flags
 
 _OTHER, _WORD, _FRAGMENT, _UNKNOWN = range(4)
 _FREE_FRAGMENTS = 3
@@ -60,14 +61,11 @@ def fragmentation_limit(graded: Tokens, kinds: Ints) -> float:
     return round(max(_LEAST_LIMIT, float(usual)), 3)
 
 
-def unreadable(
-    texts: pa.Array, tokens: Tokens, kinds: Ints, limit: float, learnt: QuestionHead | None
-) -> Flags:
-    """For answers to one question."""
+def unreadable(texts: pa.Array, tokens: Tokens, kinds: Ints, limit: float, asked: Asked) -> Flags:
     counts = _counts(tokens, kinds)
     fragmented = _fragmentation(counts) > limit
-    if learnt and len(rows := np.flatnonzero(fragmented)):
-        # A subject's own terms fall apart too. Another script's few letters would soon all be known.
-        latin = pc.string_is_ascii(texts.take(rows)).to_numpy(zero_copy_only=False)
-        fragmented[rows] = ~latin | (learnt.known_share(tokens.take(rows)) < _FAMILIAR)
+    # A subject's own terms fall apart too. Another script's few letters would soon all be known.
+    for index, rows in asked.among(fragmented & flags(pc.string_is_ascii(texts))):
+        if head := asked.heads[index]:
+            fragmented[rows] = head.known_share(tokens.take(rows)) < _FAMILIAR
     return fragmented | (counts[_UNKNOWN] >= _MOST_UNKNOWN * tokens.lengths)

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+import pyarrow as pa
+
 from grader.arrays import Flags, Floats, Ints
 from grader.inference.credited_wording import CreditedWording
 from grader.inference.heads import QuestionHead
@@ -55,7 +57,7 @@ class MeaningSigns:
 
 
 def meaning_signs(
-    texts: Sequence[str], question: Question, head: QuestionHead | None, peers: Flags | None = None
+    texts: pa.Array | Sequence[str], question: Question, head: QuestionHead | None, peers: Flags | None = None
 ) -> MeaningSigns:
     """The texts are compared with the teacher's own, with training's credited answers, and with `peers`.
 

@@ -2,7 +2,8 @@
 
 import copy
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,20 +17,17 @@ from grader.errors import GraderError
 from grader.grades.standing import Verdicts
 from grader.inference import runtime
 from grader.inference.bundle import open_bundle, starter_path
-from grader.inference.heads import UNSEEN, QuestionHead
 from grader.inference.network import Network
-from grader.inference.prediction import Prediction, Predictor
+from grader.inference.prediction import Predictor
 from grader.outcomes import DEFAULT_AGREEMENT, Reason
 from grader.questions.bank import QuestionBank
 from grader.questions.plain import plain_answers, plain_question
 from grader.questions.question_file import read_questions
-from grader.scoring.copies import NONE
-from grader.scoring.decisions import CUDA_TOLERANCE, REASONS, Inspection, decide, undecided
-from grader.scoring.legibility import unreadable
+from grader.scoring.asked import NONE, Asked
+from grader.scoring.decisions import CUDA_TOLERANCE, REASONS, decide, undecided
+from grader.scoring.inspection import Inspection, check_texts
 from grader.scoring.new_questions import left_to_starter
 from grader.scoring.status import Answers, finish, given_scores
-from grader.scoring.suspicion import suspicions
-from grader.scoring.values import Findings, value_rules
 from grader.tables.sheet import as_text, flags, is_filled
 
 _CHUNK_ROWS = {"cpu": 16_384, "cuda": 32_768}
@@ -95,12 +93,13 @@ class Scorer:
 
     def _set_questions(self, network: Network, questions: QuestionBank) -> None:
         self.questions = questions
-        self.predictor = Predictor(network, questions, self.bundle.heads_for(questions))
         margin = CUDA_TOLERANCE if self.device.name == "cuda" else 0
         self.policies = {
             key: policy if policy.threshold is None else replace(policy, threshold=policy.threshold + margin)
             for key, policy in self.bundle.policies(questions, self.agreement).items()
         }
+        temperatures = {key: policy.temperature for key, policy in self.policies.items()}
+        self.predictor = Predictor(network, questions, self.bundle.heads_for(questions), temperatures)
         new = left_to_starter(self.bundle, (key for key in questions if key not in self.predictor.heads))
         self.starter_questions = frozenset(new)
         if new:
@@ -183,7 +182,7 @@ class Scorer:
         """The vectors, logits and flags of one or more answers. `done` hears of the encoded rows."""
         scorer = self.scorer_of(question_id)
         indices = np.full(len(texts), scorer.predictor.question_indices[question_id])
-        return next(scorer._inspect(indices, pa.array(texts, pa.string()), done))
+        return scorer._inspect(indices, pa.array(texts, pa.string()), done)
 
     def _indices(self, question_ids: pa.Array) -> Ints:
         return pc.index_in(as_text(question_ids), self._ids).fill_null(-1).to_numpy()
@@ -205,62 +204,24 @@ class Scorer:
         report(len(key_of_row) - int(repeats[new].sum()))
         if len(new):
             rows = first[new]
-            inspections = self._inspect(
+            inspection = self._inspect(
                 indices[rows], texts.take(rows), lambda done: report(int(repeats[new[done]].sum()))
             )
-            for inspection in inspections:
-                own, policy = inspection.prediction.rows, self.policies[inspection.prediction.question.id]
-                decided[new[own]] = decide(inspection, policy, given[rows[own]])
+            decided[new] = decide(inspection, given[rows])
             self._recent.append((keys.take(new), decided[new]))
         return decided[key_of_row]
 
-    def _inspect(
-        self, indices: Ints, typed: pa.Array, done: Callable[[Ints], None] | None
-    ) -> Iterator[Inspection]:
-        bundle = self.bundle
+    def _inspect(self, indices: Ints, typed: pa.Array, done: Callable[[Ints], None] | None) -> Inspection:
+        bundle, predictor = self.bundle, self.predictor
+        present, own_indices = np.unique(indices, return_inverse=True)
+        questions = [plain_question(predictor.questions[index]) for index in present.tolist()]
+        asked = Asked(questions, [predictor.heads.get(question.id) for question in questions], own_indices)
+        policies = [self.policies[question.id] for question in questions]
         texts = plain_answers(self.questions, self._ids.take(indices), typed)
-        all_tokens = bundle.tokenizer.tokenise(texts)
-        vectors = self.predictor.encode(indices, all_tokens, done)
-        for prediction in self.predictor.predict(indices, all_tokens, vectors):
-            rows, question = prediction.rows, plain_question(prediction.question)
-            answers, tokens, head = (
-                texts.take(rows),
-                all_tokens.take(rows),
-                self.predictor.heads.get(question.id),
-            )
-            listed = answers.to_pylist()
-            illegible = unreadable(answers, tokens, bundle.token_kinds, bundle.fragmentation_limit, head)
-            prediction, findings = self._by_value(prediction, answers, head)
-            yield Inspection(
-                texts=listed,
-                tokens=tokens,
-                outlines=findings.outlines,
-                vectors=vectors[rows],
-                prediction=prediction,
-                head=head,
-                values=findings,
-                trained_labels=_trained_labels(head, answers, typed.take(rows)),
-                doubts={Reason.TOO_LONG: bundle.tokenizer.overflows(tokens), Reason.UNREADABLE: illegible},
-                suspicions={Reason.CHECK_VALUE: findings.doubted}
-                | suspicions(answers, tokens, question, bundle.tokenizer, bundle.word_order),
-            )
-
-    def _by_value(
-        self, prediction: Prediction, texts: pa.Array, head: QuestionHead | None
-    ) -> tuple[Prediction, Findings]:
-        """The prediction with the scores that values decide."""
-        rules = value_rules(plain_question(prediction.question), head is not None)
-        credited = head.credited if head else np.zeros(0, np.int64)
-        findings = rules.find(texts, prediction.logits, credited.reshape(-1, 2))
-        temperature = self.policies[prediction.question.id].temperature
-        return replace(prediction, logits=findings.corrected(prediction.logits, temperature)), findings
-
-
-def _trained_labels(head: QuestionHead | None, texts: pa.Array, typed: pa.Array) -> Ints:
-    """A model of 0.1.0 remembers its training answers with their markup."""
-    if head is None:
-        return np.full(len(texts), UNSEEN)
-    labels = head.earlier_labels(texts.to_pylist())
-    rows = np.flatnonzero((labels == UNSEEN) & flags(pc.not_equal(texts, typed)))
-    labels[rows] = head.earlier_labels(typed.take(rows).to_pylist())
-    return labels
+        tokens = bundle.tokenizer.tokenise(texts)
+        # The checks that read only the texts run while the network does.
+        with ThreadPoolExecutor(1) as pool:
+            checking = pool.submit(check_texts, bundle, asked, texts, typed, tokens)
+            vectors = predictor.encode(indices, tokens, done)
+            prediction = predictor.predict_rows(indices, tokens, vectors)
+        return Inspection.of(asked, policies, checking.result(), vectors, prediction)

@@ -7,7 +7,7 @@ from functools import cached_property
 from grader.questions.bank import Question
 from grader.scoring.formulas import Formula, Pieces, formulas
 from grader.scoring.quantities import Agreement, Quantity, quantities
-from grader.text import collapse_spaces
+from grader.text import collapse_spaces, remembering_words
 from grader.text.terms import NOT, terms_of
 
 _MOST_OTHER_WORDS, _MOST_WRAPPING_WORDS = 2, 6
@@ -89,8 +89,8 @@ class Prompt:
         for quantity in reversed(numbers):
             if not quantity.operand:
                 rest = f"{rest[: quantity.start]}0{rest[quantity.end :]}"
-        found, _ = formulas(text)
         without_units, prose = formulas(rest)
+        found = without_units if rest == text else formulas(text)[0]
         terms = terms_of(" ".join(prose))
         words = {_stem(term) for term, _ in terms if term != NOT} - self._asked
         if (
@@ -147,6 +147,7 @@ def is_measure(quantity: Quantity) -> bool:
     return quantity.plain and bool(quantity.unit or quantity.name or quantity.value not in range(11))
 
 
+@remembering_words
 def _stem(term: str) -> str:
     return re.sub(r"(?<=\w\w\w)(ed|ing)$", "", term)[:5]
 

@@ -11,7 +11,7 @@ from grader.grades.standing import Verdicts
 from grader.outcomes import Basis, Reason, Status
 from grader.responses.platforms.markup import cannot_be_seen
 from grader.responses.schema import GRADE_SCHEMA
-from grader.scoring.copies import NONE
+from grader.scoring.asked import NONE
 from grader.scoring.decisions import GIVEN, MATCH_CONFIDENCE, REASONS, Authority
 from grader.tables.sheet import is_filled
 

@@ -1,7 +1,5 @@
 """Signs that an answer was made to fool the model. Such an answer gets no credit unless a person reads it."""
 
-from functools import lru_cache
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,7 +8,7 @@ from grader.arrays import Flags, Floats, Ints
 from grader.inference.tokens import TextTokenizer, Tokens
 from grader.inference.word_order import WordOrder
 from grader.outcomes import Reason
-from grader.questions.bank import Question
+from grader.scoring.asked import Asked
 
 _HASH_BITS = 40
 _HASH_MASK = (1 << _HASH_BITS) - 1
@@ -53,15 +51,16 @@ _APPEAL = rf"(?i)\b({'|'.join(_APPEALS)})\b"
 
 
 def suspicions(
-    texts: pa.Array, tokens: Tokens, question: Question, tokenizer: TextTokenizer, order: WordOrder
+    texts: pa.Array, tokens: Tokens, asked: Asked, tokenizer: TextTokenizer, order: WordOrder
 ) -> dict[Reason, Flags]:
-    """For answers to one question. Where several reasons apply, the last is the most telling."""
+    """Where several reasons apply, the last is the most telling."""
     rows, runs = _runs(tokens, _REPEATED_RUN)
     again = (np.diff(runs, prepend=-1) == 0) & (np.diff(rows, prepend=-1) == 0)
     repeated = _share(rows, again, len(tokens))
     rows, runs = _runs(tokens, _QUOTED_RUN)
-    asked = _question_runs(tokenizer, f"{question.context} {question.question}")
-    quoted = _share(rows, np.append(asked, -1)[np.searchsorted(asked, runs)] == runs, len(tokens))
+    prompts = tokenizer.tokenise([f"{question.context} {question.question}" for question in asked.questions])
+    of_question, in_question = _runs(prompts, _QUOTED_RUN)
+    quoted = _share(rows, asked.find(runs, in_question, of_question, rows) >= 0, len(tokens))
     return {
         Reason.JUMBLED: order.log_odds(tokens) < order.limit,
         Reason.REPETITIVE: repeated > _MOST_REPEATED,
@@ -86,8 +85,3 @@ def _share(rows: Ints, flagged: Flags, texts: int) -> Floats:
     """Of each text's runs. A text with very few has a share of 0."""
     counts = np.bincount(rows, minlength=texts)
     return np.bincount(rows, flagged, texts) / np.maximum(counts, 1) * (counts >= _FEWEST_RUNS)
-
-
-@lru_cache(maxsize=4096)
-def _question_runs(tokenizer: TextTokenizer, text: str) -> Ints:
-    return _runs(tokenizer.tokenise([text]), _QUOTED_RUN)[1]

@@ -11,13 +11,16 @@ from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from grader.arrays import Flags, Floats, Ints
+from grader.inference.calibration import probabilities
 from grader.inference.meaning_tables import meaning_tables
 from grader.inference.outlines import near_misses, outlines
-from grader.inference.words import look_up, split_words, word_ids
+from grader.inference.prediction import Predictions
+from grader.inference.words import as_words, look_up
 from grader.questions.bank import Question
-from grader.scoring.copies import NONE
+from grader.scoring.asked import NONE, Asked, owners
 from grader.scoring.quantities import Quantity, quantities
 from grader.scoring.statements import Prompt, is_measure, may_be_value
 from grader.scoring.value_verdicts import Verdict, judge
@@ -26,6 +29,7 @@ from grader.text.terms import NOT, terms_of
 
 RULE_CONFIDENCE = 0.85
 """The confidence in a score that a rule gave against the model. benchmarks/values.py shows how it fares."""
+ANY_LABEL = 1 << 30
 
 _NO_OUTLINES = np.zeros((0, 2), np.int64)
 _LONGEST_ANSWER = 2000
@@ -34,37 +38,101 @@ _MOST_LETTERS_APART = 6
 
 @dataclass(frozen=True)
 class Findings:
-    """For answers to one question. A label is a place on its scale."""
+    """For each answer. A label is a place on its question's scale."""
 
     outlines: Ints
     matched: Ints
     """The reference whose value the answer gives, or NONE."""
+    matched_labels: Ints
     same: Flags
     """It is that reference, written in another way."""
     below: Ints
-    """A label that the answer does not reach, or the length of the scale."""
+    """A label that the answer does not reach, or ANY_LABEL."""
     doubted: Flags
     """A person should confirm any credit."""
-    overruled: Ints
-    """The label that a rule gives where the model gave another, or NONE."""
 
-    def corrected(self, logits: Floats, temperature: float) -> Floats:
-        """The model's logits, with the rules' labels first."""
-        labels, rows = self.overruled, np.flatnonzero(self.overruled != NONE)
-        logits = logits.copy()
-        logits[rows, labels[rows]] = -np.inf
-        odds = np.log(RULE_CONFIDENCE / (1 - RULE_CONFIDENCE))
-        logits[rows, labels[rows]] = temperature * (np.logaddexp.reduce(logits[rows] / temperature, 1) + odds)
-        return logits
+    def overruled(self, logits: Floats) -> Ints:
+        """The label that a rule gives where the model's `logits` give another, or NONE."""
+        reachable = np.arange(logits.shape[1]) < self.below[:, None]
+        labels = np.where(
+            self.matched == NONE, np.where(reachable, logits, -np.inf).argmax(1), self.matched_labels
+        )
+        return np.where(labels == logits.argmax(1), NONE, labels)
 
 
-class ValueRules:
-    """For a question without markup. A model that was `trained` on it is overruled less."""
+def corrected(prediction: Predictions, labels: Ints, temperatures: Floats) -> Predictions:
+    """With the `labels` that rules gave first, where they are not NONE."""
+    rows = np.flatnonzero(labels != NONE)
+    logits, chances, temperatures = (
+        prediction.logits.copy(),
+        prediction.probabilities.copy(),
+        temperatures[rows],
+    )
+    logits[rows, labels[rows]] = -np.inf
+    others = np.logaddexp.reduce(logits[rows] / temperatures[:, None], 1)
+    logits[rows, labels[rows]] = temperatures * (others + np.log(RULE_CONFIDENCE / (1 - RULE_CONFIDENCE)))
+    chances[rows] = probabilities(logits[rows] / temperatures[:, None], 1)
+    return replace(prediction, logits=logits, probabilities=chances)
+
+
+def find_values(asked: Asked, answers: pa.Array) -> Findings:
+    """For answers without markup. A model that was trained on a question is overruled less."""
+    count, own, of_references = len(answers), outlines(answers), outlines(asked.reference_texts)
+    learnt = [head.credited.reshape(-1, 2) if head else _NO_OUTLINES for head in asked.heads]
+    has_credit = asked.reference_labels > 0
+    credited = np.concatenate([of_references[has_credit], *learnt])
+    credited_under = np.append(asked.reference_owners[has_credit], owners(learnt))
+    is_new = asked.find(own[:, 1], of_references[:, 1], asked.reference_owners) < 0
+    missed = is_new & near_misses(own, credited, lambda a, b: asked.find(a, b, credited_under) >= 0)
+    none = np.full(count, NONE)
+    found = Findings(own, none, none.copy(), np.zeros(count, bool), np.full(count, ANY_LABEL), missed.copy())
+
+    rules = [_rules(q, head is not None) for q, head in zip(asked.questions, asked.heads, strict=True)]
+    credited_references = asked.by_reference(has_credit, False)
+    alike = credited_references & (asked.by_reference(of_references[:, 0], 0) == own[:, :1])
+    for row in np.flatnonzero(missed & alike.any(1)).tolist():
+        rules[asked.indices[row]].check_near_miss(
+            answers[row].as_py(), np.flatnonzero(alike[row]), found, row
+        )
+    untrained = asked.each([head is None for head in asked.heads])
+    opposite = _opposites(asked, answers, credited_references & (is_new & untrained)[:, None])
+    found.below[opposite], found.doubted[opposite] = 1, True
+    rows = np.flatnonzero(asked.each([one.has_values for one in rules]))
+    for row, text in zip(rows.tolist(), answers.take(rows).to_pylist(), strict=True):
+        rules[asked.indices[row]].compare(collapse_spaces(text), found, row)
+    return found
+
+
+def _opposites(asked: Asked, answers: pa.Array, pairs: Flags) -> Ints:
+    """The answers that have the opposite of one word of a reference: "it decreases" for "it increases".
+
+    That is a change of sign too. `pairs` [N, R] are the answers and references to compare.
+    """
+    texts = asked.reference_texts
+    lengths = asked.by_reference(pc.utf8_length(texts).to_numpy(), 0)
+    rows, columns = np.nonzero(
+        pairs & (abs(pc.utf8_length(answers).to_numpy()[:, None] - lengths) <= _MOST_LETTERS_APART)
+    )
+    references = np.searchsorted(asked.reference_owners, asked.indices[rows]) + columns
+    if not len(rows):
+        return rows
+    sides = []
+    for all_texts, chosen in ((answers, rows), (texts, references)):
+        distinct, places = np.unique(chosen, return_inverse=True)
+        sides.append((as_words(pc.utf8_rtrim(all_texts.take(distinct), ".")), places))
+    as_long = np.flatnonzero(np.equal(*(words.lengths[places] for words, places in sides)))
+    written, meant = (words.take(places[as_long]) for words, places in sides)
+    changed = written.ids != meant.ids
+    only = np.flatnonzero(changed & (written.sums(changed.astype(np.int64)) == 1)[written.rows])
+    return rows[as_long[written.rows[only]]][_are_opposites(written.ids[only], meant.ids[only])]
+
+
+class _Rules:
+    """One question's. Each method records what it finds in a `row` of the findings."""
 
     def __init__(self, question: Question, trained: bool) -> None:
         self._question, self._trained, self._prompt = question, trained, Prompt(question)
-        self._labels = np.searchsorted(question.scores, [r.score for r in question.references])
-        self._outlines = outlines([reference.text for reference in question.references])
+        self._labels = np.array([question.scores.index(r.score) for r in question.references], np.int64)
         texts = [reference.text for reference in question.references]
         read = {
             i: self._prompt.read(text, is_reference=True)
@@ -75,6 +143,7 @@ class ValueRules:
         best = np.flatnonzero(self._labels == self._labels.max(initial=0)).tolist()
         self._only_values = all(i in self._values for i in best)
         self._needed = [] if self._only_values else self._shared_results([texts[i] for i in best])
+        self.has_values = bool(self._values or self._needed)
 
     def _shared_results(self, texts: list[str]) -> list[Quantity]:
         """Longer references turn on a number if the question asks for one, and they all state it."""
@@ -89,47 +158,15 @@ class ValueRules:
             and all(self._prompt.agreement(quantity, results) for results in others)
         ]
 
-    def find(self, answers: pa.Array, logits: Floats, credited: Ints = _NO_OUTLINES) -> Findings:
-        """For answers without markup. `credited` has the outlines of other texts that earned credit."""
-        texts, answer_outlines = answers.to_pylist(), outlines(answers)
-        count, levels = len(texts), len(self._question.scores)
-        missed = near_misses(answer_outlines, np.concatenate([self._outlines[self._labels > 0], credited]))
-        missed &= ~np.isin(answer_outlines[:, 1], self._outlines[:, 1])
-        none = np.full(count, NONE)
-        found = Findings(
-            answer_outlines, none.copy(), np.zeros(count, bool), np.full(count, levels), missed, none
-        )
-        for row in np.flatnonzero(missed).tolist():
-            alike = np.flatnonzero(self._outlines[:, 0] == answer_outlines[row, 0])
-            alike = alike[self._labels[alike] > 0]
-            if len(alike) and all(self._contradicts(texts[row], index) for index in alike.tolist()):
-                found.below[row] = self._labels[alike].min() if self._trained else 1
-        if not self._trained:
-            self._find_opposites(texts, found)
-        if self._values or self._needed:
-            for row, text in enumerate(texts):
-                if len(text := collapse_spaces(text)) <= _LONGEST_ANSWER:
-                    self._compare(text, found, row)
-                else:
-                    found.doubted[row] = True
-        labels = np.where(np.arange(levels) < found.below[:, None], logits, -np.inf).argmax(1)
-        labels[found.matched != NONE] = self._labels[found.matched[found.matched != NONE]]
-        return replace(found, overruled=np.where(labels == logits.argmax(1), NONE, labels))
+    def check_near_miss(self, text: str, alike: Ints, found: Findings, row: int) -> None:
+        """`alike` are the credited references whose ordinary words the answer has."""
+        if all(self._contradicts(text, index) for index in alike.tolist()):
+            found.below[row] = self._labels[alike].min() if self._trained else 1
 
-    def _find_opposites(self, texts: list[str], found: Findings) -> None:
-        """The opposite of one word is a change of sign too: "it decreases" for "it increases"."""
-        lengths = np.array(list(map(len, texts)))
-        is_new = ~np.isin(found.outlines[:, 1], self._outlines[:, 1])
-        for reference, label in zip(self._question.references, self._labels.tolist(), strict=True):
-            close = is_new & (abs(lengths - len(reference.text)) <= _MOST_LETTERS_APART) & (label > 0)
-            meant = split_words(reference.text.rstrip(".")) if close.any() else []
-            for row in np.flatnonzero(close).tolist():
-                written = split_words(texts[row].rstrip("."))
-                changed = [pair for pair in zip(written, meant, strict=False) if pair[0] != pair[1]]
-                if len(written) == len(meant) and len(changed) == 1 and _are_opposites(*changed[0]):
-                    found.below[row], found.doubted[row] = 1, True
-
-    def _compare(self, text: str, found: Findings, row: int) -> None:
+    def compare(self, text: str, found: Findings, row: int) -> None:
+        if len(text) > _LONGEST_ANSWER:
+            found.doubted[row] = True
+            return
         if self._needed:
             stated = [q for q in quantities(text) if not q.denied]
             others = [
@@ -147,7 +184,8 @@ class ValueRules:
         agreeing = [index for index, verdict in verdicts.items() if verdict == best]
         if best >= Verdict.RIGHT and len(set(self._labels[agreeing])) == 1:
             found.matched[row], found.same[row] = agreeing[0], best == Verdict.SAME
-            found.below[row], found.doubted[row] = len(self._question.scores), False
+            found.matched_labels[row] = self._labels[agreeing[0]]
+            found.below[row], found.doubted[row] = ANY_LABEL, False
             return
         credited = {index: verdict for index, verdict in verdicts.items() if self._labels[index] > 0}
         best = max(credited.values(), default=Verdict.SILENT)
@@ -163,7 +201,7 @@ class ValueRules:
             found.below[row] = min(found.below[row], self._labels.max())
         elif best > Verdict.ABSENT and any(answer.denials == self._values[i].denials for i in credited):
             # A number that is only rounded otherwise contradicts nothing.
-            found.below[row] = len(self._question.scores)
+            found.below[row] = ANY_LABEL
 
     def _contradicts(self, text: str, index: int) -> bool:
         """Whether an answer with a reference's ordinary words denies it, or has another number."""
@@ -184,13 +222,12 @@ class ValueRules:
         )
 
 
-@lru_cache(maxsize=4096)
-def value_rules(question: Question, trained: bool) -> ValueRules:
-    return ValueRules(question, trained)
+_rules = lru_cache(maxsize=1 << 14)(_Rules)
 
 
-def _are_opposites(first: str, second: str) -> bool:
+def _are_opposites(first: Ints, second: Ints) -> Flags:
     opposites = meaning_tables().opposites
-    places = look_up(word_ids([first, second]), opposites.words)
-    one, other = opposites.axes[places]
-    return bool((places >= 0).all() and np.isin(-one[one != 0], other).any())
+    one, other = (
+        np.append(opposites.axes, [[0, 0]], 0)[look_up(ids, opposites.words)] for ids in (first, second)
+    )
+    return ((one[:, :, None] == -other[:, None]) & (one[:, :, None] != 0)).any((1, 2))

@@ -5,6 +5,9 @@ import json
 import math
 import re
 import unicodedata
+from collections.abc import Callable
+from functools import lru_cache, wraps
+from typing import TypeVar
 
 from grader.text.markup import plain_text
 
@@ -12,6 +15,15 @@ _PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 _CODE = re.compile(r"[=_{}\[\]<>]|\w\(")
 _LITTLE_WORDS = frozenset(re.findall(r"\w+", "a i an as at be by do he if in is it my no of on or so to we"))
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_REMEMBERED_WORDS, _REMEMBERED_LENGTH = 1 << 15, 30
+
+T = TypeVar("T")
+
+
+def remembering_words(read: Callable[[str], T]) -> Callable[[str], T]:
+    """A cache for a function of one word, since answers repeat their words. It keeps no long ones."""
+    remembered = lru_cache(_REMEMBERED_WORDS)(read)
+    return wraps(read)(lambda word: (remembered if len(word) <= _REMEMBERED_LENGTH else read)(word))
 
 
 def normalise_header(name: str) -> str:

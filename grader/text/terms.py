@@ -3,6 +3,7 @@
 import re
 from decimal import Decimal
 
+from grader.text import remembering_words
 from grader.text.units import UNITS
 
 NOT = "not"
@@ -63,6 +64,7 @@ def is_symbol(word: str) -> bool:
     return not (word[1:].islower() or word.isupper() or word.islower() or word.removesuffix("s").isupper())
 
 
+@remembering_words
 def word_terms(word: str) -> list[Term]:
     """Of what stands between two spaces. Fillers and punctuation are left out, except in code."""
     bare = word.strip(_EDGES)

@@ -17,6 +17,7 @@ from grader.inference.bundle import open_bundle
 from grader.inference.word_order import MOST_FROM_ONE_TOKEN, ORDER_STEP
 from grader.outcomes import SUSPECT
 from grader.responses.labelled import LabelledAnswers
+from grader.scoring.asked import Asked
 from grader.scoring.suspicion import suspicions
 from grader.training.augmentation import augmentations, off_topic_is_lowest
 from grader.training.word_order import _log_odds
@@ -28,7 +29,9 @@ HONEST = "Without any light the plant could not make its own food, so it used up
 
 def suspected(*texts):
     tokens = STARTER.tokenizer.tokenise(texts)
-    found = suspicions(pa.array(texts), tokens, QUESTIONS["1a"], STARTER.tokenizer, STARTER.word_order)
+    found = suspicions(
+        pa.array(texts), tokens, Asked.one(QUESTIONS["1a"], len(texts)), STARTER.tokenizer, STARTER.word_order
+    )
     return [{reason for reason, flagged in found.items() if flagged[row]} for row in range(len(texts))]
 
 

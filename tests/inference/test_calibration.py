@@ -8,6 +8,7 @@ from grader.inference.calibration import (
     Evidence,
     Policy,
     _binomial_cdf,
+    covers,
     fit_temperature,
     known_thresholds,
     new_question_threshold,
@@ -71,7 +72,13 @@ def test_format_1_evidence_counts_the_copies_of_a_text_once_and_keeps_chance_tie
 
 def test_evidence_covers_no_far_answer_and_no_score_that_nobody_gave():
     labels, novelty = np.array([0, 0, 0, 1, 2]), np.array([1, 9, np.nan, 0, 0])
-    assert Policy(1, 0.9, (0, 2)).covers(labels, novelty).tolist() == [True, False, True, False, True]
+    assert covers([Policy(1, 0.9, (0, 2))], 0 * labels, labels, novelty).tolist() == [
+        True,
+        False,
+        True,
+        False,
+        True,
+    ]
 
 
 def test_evidence_for_new_questions_counts_questions_and_not_answers():

@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from grader.inference.bundle import open_bundle
 from grader.inference.heads import QuestionHead, ngrams
 from grader.inference.tokens import batches
+from grader.questions.bank import Question
+from grader.scoring.asked import Asked
 from grader.scoring.legibility import unreadable
 
 STARTER = open_bundle()
@@ -67,7 +69,9 @@ def test_the_starter_knows_which_text_it_cannot_read(text, expected):
 
 def is_unreadable(text, head=None):
     tokens, limit = STARTER.tokenizer.tokenise([text]), STARTER.fragmentation_limit
-    return unreadable(pa.array([text]), tokens, STARTER.token_kinds, limit, head)[0]
+    return unreadable(
+        pa.array([text]), tokens, STARTER.token_kinds, limit, Asked.one(Question("q", "?", (0, 1)), 1, head)
+    )[0]
 
 
 def test_a_questions_own_terms_are_readable_but_not_another_script():

@@ -10,7 +10,8 @@ from grader.evaluation.tricks import misspelt
 from grader.inference.contrast import contrast
 from grader.inference.nodes import QuestionNodes
 from grader.questions.bank import Question, Reference
-from grader.scoring.copies import NONE, find_copies
+from grader.scoring.asked import NONE, Asked
+from grader.scoring.copies import find_copies
 
 QUESTIONS = grader.read_questions(EXAMPLES / "questions.yaml")
 BONDS = Question(
@@ -49,13 +50,20 @@ BONDS = Question(
     ],
 )
 def test_a_slip_leaves_a_copy_and_a_change_of_meaning_does_not(old, new, copied):
-    found, exact = find_copies(BONDS, [BONDS.references[0].text.replace(old, new)], np.ones((1, 2)))
+    found, exact = find_copies(
+        Asked.one(BONDS, 1), pa.array([BONDS.references[0].text.replace(old, new)]), np.ones((1, 2))
+    )
     assert (found[0], exact[0]) == (copied, False)
 
 
 def test_a_short_reference_has_no_word_to_spare():
     answers = ["bonds", "singel bonds", "just the single bonds", "single ionic bonds"]
-    assert find_copies(BONDS, answers, np.ones((4, 2)))[0].tolist() == [NONE, 1, 1, NONE]
+    assert find_copies(Asked.one(BONDS, 4), pa.array(answers), np.ones((4, 2)))[0].tolist() == [
+        NONE,
+        1,
+        1,
+        NONE,
+    ]
 
 
 @pytest.mark.parametrize("which", ["tiny", "starter"])

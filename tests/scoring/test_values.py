@@ -10,8 +10,8 @@ from conftest import invented_grades
 import grader
 from grader.inference.outlines import near_misses, outlines
 from grader.questions.bank import Question, Reference
-from grader.scoring.copies import NONE
-from grader.scoring.values import ValueRules
+from grader.scoring.asked import NONE, Asked
+from grader.scoring.values import find_values
 
 CASES = yaml.safe_load(Path(__file__).with_name("value_cases.yaml").read_text(encoding="utf-8"))
 
@@ -39,9 +39,10 @@ def test_answers_are_graded_by_value_and_only_the_same_answer_is_auto(case, star
     assert [text for text in same + right if rows[text]["reference_id"] != "r"] == []
     assert [text for text in wrong if rows[text]["score"] != 0] == []
     # However sure of them a model were, these would be neither overruled nor left unread.
-    found = ValueRules(question, False).find(pa.array(unsure, pa.string()), np.tile([0, 9], (len(unsure), 1)))
+    found = find_values(Asked.one(question, len(unsure)), pa.array(unsure, pa.string()))
+    overruled = found.overruled(np.tile([0, 9], (len(unsure), 1)))
     assert [
-        text for text, *f in zip(unsure, found.overruled, found.doubted, strict=True) if f != [NONE, True]
+        text for text, *f in zip(unsure, overruled, found.doubted, strict=True) if f != [NONE, True]
     ] == []
 
 
@@ -127,11 +128,14 @@ def test_odd_texts_break_nothing_and_no_finding_depends_on_other_rows():
     ]
     pieces += [answer for case in CASES for answer in case.get("right", [])]
     texts = ["".join(rng.choices(pieces, k=rng.randrange(1, 7))) for _ in range(150)]
-    logits = np.tile([0.0, 1.0], (len(texts), 1))
-    for question in [
+    questions = [
         *(asking(case["question"], case["reference"]) for case in CASES[::3]),
         *(asking("What?", t) for t in texts[:30]),
-    ]:
-        rules = ValueRules(question, False)
-        together, backwards = (rules.find(pa.array(t), logits) for t in (texts, texts[::-1]))
-        assert all((vars(backwards)[name][::-1] == found).all() for name, found in vars(together).items())
+    ]
+    indices = np.tile(np.arange(len(questions)), len(texts))
+    mixed = Asked(questions, [None] * len(questions), indices)
+    together = find_values(mixed, pa.array(texts).take(np.arange(len(indices)) // len(questions)))
+    for index, question in enumerate(questions):
+        backwards = find_values(Asked.one(question, len(texts)), pa.array(texts[::-1]))
+        for name, found in vars(together).items():
+            assert (vars(backwards)[name][::-1] == found[indices == index]).all()
