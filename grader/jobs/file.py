@@ -106,12 +106,16 @@ def _sample_folders(job: Job) -> list[Path]:
     return list({folder.resolve() for folder in (job.source.parent, job.output.parent, Path())})
 
 
+def _stored_standing(job: Job, scorer: Scorer, store: GradeStore) -> Standing:
+    return Standing(store, scorer.questions, scorer.bundle.identity, job.agreement or 0)
+
+
 def read_with_grades(job: Job, scorer: Scorer, store: GradeStore) -> tuple[pa.Table, Flags, Verdicts]:
     """A whole input as it is read, which of its rows were asked, and what stands for each."""
     with open_responses(job.source, scorer.questions, job.columns) as responses:
         batches = list(responses.batches)
     table = pa.concat_tables(batch.table for batch in batches)
-    standing = Standing(store, scorer.questions, scorer.bundle.identity, job.agreement or 0)
+    standing = _stored_standing(job, scorer, store)
     standing.learn_file(lambda: [table])
     return table, np.concatenate([batch.asked for batch in batches]), standing.about(table)
 
@@ -123,7 +127,7 @@ def standing_for(job: Job, scorer: Scorer, store: GradeStore, responses: Respons
         with open_responses(job.source, scorer.questions, job.columns, scorer.chunk_rows) as again:
             yield from (batch.table for batch in again.batches)
 
-    standing = Standing(store, scorer.questions, scorer.bundle.identity, job.agreement or 0)
+    standing = _stored_standing(job, scorer, store)
     if responses.has_grades:
         standing.learn_file(tables)
     return standing
