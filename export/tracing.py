@@ -120,16 +120,16 @@ def trace_relation(model: Model) -> onnx.ModelProto:
 def trace_heads() -> onnx.ModelProto:
     """The package's `heads.onnx`, which `python -m grader.export.tracing` writes anew."""
     sizes = {"answers": 7, "ngrams": 11, "questions": 2, "heads": 6, "known": 13, "references": 5, "size": 9}
-    sizes |= {"levels": 3, "levels_and_novelty": 4}
+    sizes |= {"blocks": 8, "levels": 3, "levels_and_novelty": 4}
 
     def example(*axes: str, dtype: torch.dtype = torch.float32) -> tuple[Tensor, dict[int, str]]:
         return torch.zeros([sizes[axis] for axis in axes], dtype=dtype), dict(enumerate(axes))
 
     inputs = {
-        "graph_logits": example("answers", "levels"),
-        "similarity": example("answers", "references"),
-        "vectors": example("answers", "size"),
-        "places": example("answers", dtype=torch.int64),
+        "graph_logits": example("blocks", "answers", "levels"),
+        "similarity": example("blocks", "answers", "references"),
+        "vectors": example("blocks", "answers", "size"),
+        "places": example("blocks", dtype=torch.int64),
         "ngram_rows": example("ngrams", dtype=torch.int64),
         "ngram_places": example("ngrams", dtype=torch.int64),
         "temperature": example("questions"),

@@ -10,8 +10,8 @@ import numpy as np
 
 from grader.arrays import Floats, Ints, rows_by_value
 
-_PAIRS = {"cpu": 2048, "cuda": 1 << 18}
-"""In a batch. On CPU, its tensors then stay in a core's cache."""
+_PAIRS = {"cpu": 4096, "cuda": 1 << 18}
+"""In a batch. On CPU, fewer would add to the calls' overhead, and more would gain nothing."""
 
 _ROW_GROUP = 16
 _SIDE = 4
@@ -38,11 +38,13 @@ def relate_by_question(
     run: Callable[[Floats, int], list[Floats]], answers: Floats, places: Ints | None
 ) -> tuple[Floats, Floats]:
     """`Network.relate`, where `run` takes the answers [B, D] to one question, and its place."""
+    flat = answers.reshape(-1, answers.shape[-1])
+    each_place = np.zeros(len(flat), np.int64) if places is None else places.repeat(answers.shape[1])
     outputs = [
-        [part[: len(rows)] for part in run(answers[whole_groups(rows)], place)]
-        for place, rows in rows_by_value(np.zeros(len(answers), np.int64) if places is None else places)
+        [part[: len(rows)] for part in run(flat[whole_groups(rows)], place)]
+        for place, rows in rows_by_value(each_place)
     ]
-    logits, similarity = map(np.concatenate, zip(*outputs, strict=True))
+    logits, similarity = (np.concatenate(part).reshape(*answers.shape[:-1], -1) for part in zip(*outputs, strict=True))
     return logits, similarity
 
 
@@ -50,12 +52,17 @@ def relate_in_blocks(
     run: Callable[[Floats, Ints], list[Floats]], answers: Floats, places: Ints | None
 ) -> tuple[Floats, Floats]:
     """`Network.relate`, where `run` takes blocks of answers [G, B, D] and each block's place."""
-    places = np.zeros(len(answers), np.int64) if places is None else places
-    rows, cells = question_blocks(places)
-    logits, similarity = (
-        part.reshape(rows.size, -1)[cells] for part in run(answers[rows], places[rows[:, 0]])
-    )
-    return logits, similarity
+    if places is not None:
+        logits, similarity = run(answers, places)
+        return logits, similarity
+    rows, cells = question_blocks(np.zeros(len(answers), np.int64))
+    logits, similarity = run(answers[rows], np.zeros(len(rows), np.int64))
+    return from_blocks(logits, cells), from_blocks(similarity, cells)
+
+
+def from_blocks(blocks: Floats, cells: Ints) -> Floats:
+    """[G, B, ...] to [N, ...], with the `cells` that `question_blocks` gave."""
+    return blocks.reshape(-1, *blocks.shape[2:])[cells]
 
 
 def question_blocks(places: Ints) -> tuple[Ints, Ints]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from grader.arrays import Floats, Ints
-from grader.inference.blocks import whole_groups
+from grader.inference.blocks import from_blocks, question_blocks
 from grader.inference.heads import HASH_BITS, QuestionHead, find_ngrams, ngrams
 from grader.inference.sessions import Runner
 from grader.inference.tokens import Tokens
@@ -63,20 +63,17 @@ class DeviceHeads:
     def run(
         self, graph_logits: Floats, similarity: Floats, vectors: Floats, tokens: Tokens, places: Ints
     ) -> list[Floats]:
-        """The outputs of `Heads.forward`."""
+        """The outputs of `Heads.forward`, for blocks of answers. `tokens` run through the blocks."""
         rows = found = places[:0]
         if len(self._keys) > 1:
             rows, hashes = ngrams(tokens)
-            rows, found = find_ngrams(rows, self._head_places[places][rows] << HASH_BITS | hashes, self._keys)
+            heads = self._head_places[places].repeat(vectors.shape[1])
+            rows, found = find_ngrams(rows, heads[rows] << HASH_BITS | hashes, self._keys)
         floats = {"graph_logits": graph_logits, "similarity": similarity, "vectors": vectors}
-        inputs = {name: whole_groups(np.asarray(part, np.float32)) for name, part in floats.items()}
+        inputs = {name: np.asarray(part, np.float32) for name, part in floats.items()}
         # With n-gram 0, no input is empty.
-        indices = {
-            "places": whole_groups(places),
-            "ngram_rows": np.append(rows, 0),
-            "ngram_places": np.append(found, 0),
-        }
-        return [part[: len(places)] for part in self._session.run({**inputs, **indices, **self._tables})]
+        indices = {"places": places, "ngram_rows": np.append(rows, 0), "ngram_places": np.append(found, 0)}
+        return self._session.run({**inputs, **indices, **self._tables})
 
 
 @cache
@@ -87,9 +84,9 @@ def cpu_runner() -> Runner:
 
 def head_logits(head: QuestionHead, vectors: Floats, tokens: Tokens) -> Floats:
     """What one head adds to the graph's logits, [B, K]."""
-    count, levels = len(tokens), len(head.bias)
-    no_contrast = np.zeros((1, 1, 1)), np.zeros((1, 1))
+    levels, no_contrast = len(head.bias), (np.zeros((1, 1, 1)), np.zeros((1, 1)))
     heads = DeviceHeads(cpu_runner(), *head_tables([head], [1], no_contrast, levels, vectors.shape[1]))
-    return heads.run(
-        np.zeros((count, levels)), np.zeros((count, 1)), vectors, tokens, np.zeros(count, np.int64)
-    )[0]
+    rows, cells = question_blocks(np.zeros(len(tokens), np.int64))
+    zeros = np.zeros((*rows.shape, levels))
+    outputs = heads.run(zeros, zeros[..., :1], vectors[rows], tokens.take(rows.ravel()), 0 * rows[:, 0])
+    return from_blocks(outputs[0], cells)

@@ -35,9 +35,10 @@ class Network(Protocol):
         """Put some questions' tensors on the device, where they stay for all their answers."""
 
     def relate(self, answers: Floats, questions: Any, places: Ints | None = None) -> tuple[Floats, Floats]:
-        """Logits [B, K] and similarities [B, R] for answers to `questions`, which `to_device` gave.
+        """Logits [B, K] and similarities [B, R] for answers [B, D] to a question that `to_device` gave.
 
-        `places` [B], ascending, says which of them each answers. The default is the first.
+        For several questions, all three lead with an axis G of `question_blocks`, and `places` [G] says
+        which question each block answers.
         """
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from grader.arrays import Flags, Floats, Ints, rows_by_value
-from grader.inference.blocks import cut
+from grader.inference.blocks import cut, from_blocks, question_blocks
 from grader.inference.contrast import contrast
 from grader.inference.head_graph import DeviceHeads, head_tables
 from grader.inference.heads import UNSEEN, QuestionHead
@@ -101,7 +101,7 @@ class Predictor:
         for number, rows in rows_by_value(group_of):
             group = self._groups[number]
             batches += cut(
-                rows[np.argsort(place_of[rows], kind="stable")], max(group.references, 4), runner.kind
+                rows[np.argsort(place_of[rows], kind="stable")], max(group.references, 8), runner.kind
             )
             most_levels, most_references = (
                 max(most_levels, group.levels),
@@ -120,15 +120,18 @@ class Predictor:
         )
 
         def run(rows: Ints) -> None:
-            group, places, answers = self._groups[group_of[rows[0]]], place_of[rows], vectors[rows]
-            levels, references = np.s_[rows, : group.levels], np.s_[rows, : group.references]
+            group, (blocks, cells) = self._groups[group_of[rows[0]]], question_blocks(place_of[rows])
+            blocks = rows[blocks]
+            answers, places = vectors[blocks], place_of[blocks[:, 0]]
             logits, similarity = self.network.relate(answers, group.nodes, places)
             if extra_logits is not None:
-                logits = logits + extra_logits[levels]
-            outputs = group.heads.run(logits, similarity, answers, tokens.take(rows), places)
-            made.logits[levels], made.probabilities[levels], closeness, made.novelty[rows] = outputs
-            made.similarity[references] = similarity[:, : group.references]
-            made.closeness[references] = closeness[:, : group.references]
+                logits = logits + extra_logits[blocks, : group.levels]
+            outputs = group.heads.run(logits, similarity, answers, tokens.take(blocks.ravel()), places)
+            logits, probabilities, closeness, novelty, similarity = (from_blocks(part, cells) for part in (*outputs, similarity))
+            made.logits[rows, : group.levels], made.probabilities[rows, : group.levels] = logits, probabilities
+            made.similarity[rows, : group.references] = similarity[:, : group.references]
+            made.closeness[rows, : group.references] = closeness[:, : group.references]
+            made.novelty[rows] = novelty
 
         runner.in_batches(run, batches)
         return made

@@ -154,7 +154,7 @@ class Graphs:
         logits, similarity = relate_by_question(
             lambda own, place: run({"answers": own, **inputs[place]}), answers, places
         )
-        return logits[:, :levels], similarity
+        return logits[..., :levels], similarity
 
 
 def _for_older_graph(nodes: QuestionNodes, place: int) -> QuestionNodes:

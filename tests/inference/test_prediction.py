@@ -151,8 +151,8 @@ def test_the_shipped_graph_of_the_heads_equals_its_source():
     contrast = rng.normal(size=(3, 5, 5)), rng.normal(size=(3, 5))
     tables, keys = head_tables(heads, [0.5, 1, 2], contrast, 4, 9)
     widths = {"graph_logits": 4, "similarity": 5, "vectors": 9}
-    inputs = {name: rng.standard_normal((20, width), "f") for name, width in widths.items()} | {
-        "places": rng.integers(3, size=20),
+    inputs = {name: rng.standard_normal((5, 4, width), "f") for name, width in widths.items()} | {
+        "places": rng.integers(3, size=5),
         "ngram_rows": rng.integers(18, size=50),
         "ngram_places": rng.integers(len(keys), size=50),
         **tables._asdict(),
