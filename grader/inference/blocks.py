@@ -44,7 +44,9 @@ def relate_by_question(
         [part[: len(rows)] for part in run(flat[whole_groups(rows)], place)]
         for place, rows in rows_by_value(each_place)
     ]
-    logits, similarity = (np.concatenate(part).reshape(*answers.shape[:-1], -1) for part in zip(*outputs, strict=True))
+    logits, similarity = (
+        np.concatenate(part).reshape(*answers.shape[:-1], -1) for part in zip(*outputs, strict=True)
+    )
     return logits, similarity
 
 

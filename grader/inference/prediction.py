@@ -1,7 +1,7 @@
 """Answers to probabilities: encode, relate, apply the heads. A checkpoint and its export share this path."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from threading import Lock
 from typing import Any
@@ -16,7 +16,7 @@ from grader.inference.heads import UNSEEN, QuestionHead
 from grader.inference.network import BatchDone, Network
 from grader.inference.nodes import QuestionNodes, question_nodes
 from grader.inference.tokens import Tokens
-from grader.questions.bank import Question, QuestionBank
+from grader.questions.bank import QuestionBank
 from grader.questions.plain import plain_answer
 from grader.responses.labelled import LabelledAnswers
 
@@ -30,19 +30,6 @@ class Predictions:
     similarity: Floats  # [N, R], -inf past a question's last reference
     closeness: Floats  # [N, R], likewise. It ranks the references of one score
     novelty: Floats  # [N], NaN on a question that the model was not trained on
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """The part of `Predictions` for the answers to one question, which are `rows` of the input."""
-
-    question: Question
-    rows: Ints
-    logits: Floats
-    probabilities: Floats
-    similarity: Floats
-    closeness: Floats
-    novelty: Floats
 
 
 @dataclass(frozen=True)
@@ -127,30 +114,19 @@ class Predictor:
             if extra_logits is not None:
                 logits = logits + extra_logits[blocks, : group.levels]
             outputs = group.heads.run(logits, similarity, answers, tokens.take(blocks.ravel()), places)
-            logits, probabilities, closeness, novelty, similarity = (from_blocks(part, cells) for part in (*outputs, similarity))
-            made.logits[rows, : group.levels], made.probabilities[rows, : group.levels] = logits, probabilities
+            logits, probabilities, closeness, novelty, similarity = (
+                from_blocks(part, cells) for part in (*outputs, similarity)
+            )
+            made.logits[rows, : group.levels], made.probabilities[rows, : group.levels] = (
+                logits,
+                probabilities,
+            )
             made.similarity[rows, : group.references] = similarity[:, : group.references]
             made.closeness[rows, : group.references] = closeness[:, : group.references]
             made.novelty[rows] = novelty
 
         runner.in_batches(run, batches)
         return made
-
-    def predict(self, question_indices: Ints, tokens: Tokens, vectors: Floats) -> Iterator[Prediction]:
-        """`predict_rows`, a question at a time."""
-        made = self.predict_rows(question_indices, tokens, vectors)
-        for index, rows in rows_by_value(question_indices):
-            question = self.questions[index]
-            levels, references = np.s_[rows, : len(question.scores)], np.s_[rows, : len(question.references)]
-            yield Prediction(
-                question,
-                rows,
-                made.logits[levels],
-                made.probabilities[levels],
-                made.similarity[references],
-                made.closeness[references],
-                made.novelty[rows],
-            )
 
     def logits(self, answers: LabelledAnswers, vectors: Floats | None = None) -> Floats:
         """[N, K] for the longest scale, with -inf past the end of a shorter one."""

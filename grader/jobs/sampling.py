@@ -16,7 +16,6 @@ from grader.files import replacing
 from grader.grades.samples import record_sample
 from grader.grades.standing import Standing, Verdicts
 from grader.grades.store import STORE_NAME, GradeStore
-from grader.inference.calibration import probabilities
 from grader.inference.heads import vector_prior
 from grader.jobs.file import gather_grades, read_with_grades
 from grader.jobs.job import Job, plan_job, scored_name
@@ -225,12 +224,9 @@ def _choose(
     vectors = predictor.encode(indices, tokens)
     uncertainty: Floats = np.ones(len(vectors))
     if question.id in predictor.heads:
-        (prediction,) = predictor.predict(indices, tokens, vectors)
-        temperature = scorer.bundle.policies({question.id: question}, scorer.agreement)[
-            question.id
-        ].temperature
+        probabilities = predictor.predict_rows(indices, tokens, vectors).probabilities.astype(np.float64)
         # The Gini impurity, plus a little so that no answer has a weight of zero.
-        uncertainty = 1.01 - (probabilities(prediction.logits, temperature) ** 2).sum(1)
+        uncertainty = 1.01 - (probabilities**2).sum(1)
     for row in _most_informative(vectors, uncertainty, len(known), varied):
         yield pool[row - len(known)], VARIED
 

@@ -38,7 +38,9 @@ class Heads(nn.Module):
 
         values = idf.index_select(0, ngram_places)[:, None]
         terms = torch.cat([ngram_weights.index_select(0, ngram_places), values], dim=1) * values
-        sums = torch.zeros_like(linear).flatten(0, 1).scatter_add(0, ngram_rows[:, None].expand_as(terms), terms)
+        sums = (
+            torch.zeros_like(linear).flatten(0, 1).scatter_add(0, ngram_rows[:, None].expand_as(terms), terms)
+        )
         # Each answer's tf-idf vector has unit length, unless it has no known n-gram.
         wording = sums[:, :-1] / sums[:, -1:].clamp(min=1e-12).sqrt()
 

@@ -1,5 +1,5 @@
 import random
-from dataclasses import astuple, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +8,7 @@ import pytest
 import torch
 from test_cuda_kernels import without_kernel
 
+from grader.arrays import rows_by_value
 from grader.inference.blocks import question_blocks
 from grader.inference.bundle import open_bundle
 from grader.inference.calibration import probabilities
@@ -77,11 +78,14 @@ class Course:
     def predictor(self, heads=True):
         return Predictor(self.graphs, self.questions, self.heads if heads else {}, self.temperatures)
 
+    def predict(self, predictor, rows):
+        return predictor.predict_rows(self.indices[rows], self.tokens.take(rows), self.vectors[rows])
+
     def each_row(self, predictor, rows):
-        rows = np.array(rows)
-        for own in predictor.predict(self.indices[rows], self.tokens.take(rows), self.vectors[rows]):
-            for place, row in enumerate(rows[own.rows]):
-                yield row, b"".join(part[place].tobytes() for part in astuple(own)[2:])
+        made = self.predict(predictor, np.array(rows))
+        outputs = made.logits, made.similarity, made.closeness, made.novelty[:, None]
+        for row, shares, *own in zip(rows, made.probabilities, *outputs, strict=True):
+            yield row, tuple(part[part != -np.inf].tobytes() for part in (*own, shares[shares > 0]))
 
 
 @pytest.fixture(scope="module", params=["many questions a call", "format 1"])
@@ -99,29 +103,30 @@ def test_a_row_gets_the_same_bits_whatever_the_other_rows_and_questions(course):
 
 
 def test_each_answer_is_related_to_its_own_question(course):
-    for own in course.predictor(heads=False).predict(course.indices, course.tokens, course.vectors):
-        alone = Predictor(course.graphs, {own.question.id: own.question}, {})
-        expected = alone.predict_rows(0 * own.rows, course.tokens.take(own.rows), course.vectors[own.rows])
-        assert (own.logits == expected.logits).all()
-        assert (own.similarity == expected.similarity).all()
+    together = course.predict(course.predictor(heads=False), np.arange(len(course.indices)))
+    for index, rows in rows_by_value(course.indices):
+        alone = Predictor(course.graphs, {f"q{index}": course.questions[f"q{index}"]}, {})
+        expected = alone.predict_rows(0 * rows, course.tokens.take(rows), course.vectors[rows])
+        assert (together.logits[rows, : expected.logits.shape[1]] == expected.logits).all()
+        assert (together.similarity[rows, : expected.similarity.shape[1]] == expected.similarity).all()
 
 
 def test_a_head_adds_its_terms_to_the_logits_and_the_temperature_scales_them(course):
-    inputs = course.indices, course.tokens, course.vectors
-    pairs = zip(
-        course.predictor().predict(*inputs), course.predictor(heads=False).predict(*inputs), strict=True
-    )
-    for own, bare in pairs:
-        expected, novelty, vectors = bare.logits.astype(float), np.nan, course.vectors[own.rows]
-        if head := course.heads.get(own.question.fingerprint):
-            rows, columns, values = tf_idf(course.tokens.take(own.rows), head.ngrams, head.idf)
-            np.add.at(expected, rows, values[:, None] * head.ngram_weights.T[columns])
+    every = np.arange(len(course.indices))
+    own, bare = (course.predict(course.predictor(heads), every) for heads in (True, False))
+    for index, rows in rows_by_value(course.indices):
+        question, vectors = course.questions[f"q{index}"], course.vectors[rows]
+        levels = np.s_[rows, : len(question.scores)]
+        expected, novelty = bare.logits[levels].astype(float), np.nan
+        if head := course.heads.get(question.fingerprint):
+            texts, columns, values = tf_idf(course.tokens.take(rows), head.ngrams, head.idf)
+            np.add.at(expected, texts, values[:, None] * head.ngram_weights.T[columns])
             expected += vectors @ head.weights.T + head.bias
             novelty = (-vectors @ head.centre / len(head.centre) - 0.1) / 0.5
-        np.testing.assert_allclose(own.logits, expected, atol=1e-4)
-        np.testing.assert_allclose(own.novelty, novelty, atol=1e-4)
-        temperature = course.temperatures[own.question.id]
-        np.testing.assert_allclose(own.probabilities, probabilities(expected, temperature), atol=1e-4)
+        np.testing.assert_allclose(own.logits[levels], expected, atol=1e-4)
+        np.testing.assert_allclose(own.novelty[rows], novelty, atol=1e-4)
+        calibrated = probabilities(expected, course.temperatures[question.id])
+        np.testing.assert_allclose(own.probabilities[levels], calibrated, atol=1e-4)
 
 
 def test_extra_logits_are_added_and_shorter_scales_are_padded(course):

@@ -41,9 +41,9 @@ def test_raw_predictions_do_not_depend_on_other_rows_their_order_batches_or_thre
         for part in subset:
             tokens = predictor.network.tokenizer.tokenise([rows[i][1] for i in part])
             numbers = np.array([predictor.question_indices[rows[i][0]] for i in part])
-            for p in predictor.predict(numbers, tokens, predictor.network.encode(tokens)):
-                for place, row in enumerate(p.rows):
-                    yield part[row], b"".join(x[place].tobytes() for x in (p.logits, p.similarity, p.novelty))
+            p = predictor.predict_rows(numbers, tokens, predictor.network.encode(tokens))
+            for row, *outputs in zip(part, p.logits, p.similarity, p.novelty[:, None], strict=True):
+                yield row, b"".join(output[output != -np.inf].tobytes() for output in outputs)
 
     together = dict(predict([range(150)], threads=2, batch_tokens=512))
     assert dict(predict([[i] for i in range(150)], threads=1, batch_tokens=512)) == together
