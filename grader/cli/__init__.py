@@ -56,6 +56,8 @@ def _options(
 def main() -> None:
     # Imports and tables make many objects that live long. Searching them for cycles slows a short run.
     gc.set_threshold(100_000)
+    # The encoder's threads need the GIL between batches of 2 ms, and the checks would hold it for 5.
+    sys.setswitchinterval(0.0002)
     guard_standard_streams()
     try:
         with explaining_path_errors():
