@@ -12,7 +12,7 @@ from torch.nn import functional
 from grader.arrays import Floats, Ints
 from grader.evaluation.tricks import negated_once, with_opposites
 from grader.inference.meaning_tables import INPUT_STEP, Opposites, Perceptron
-from grader.inference.polarity import LEAST_ODDS, Claims
+from grader.inference.polarity import LEAST_ODDS, Claims, Usages
 from grader.inference.words import as_words
 from grader.models.retractions import quantised
 from grader.questions.bank import Question
@@ -71,5 +71,7 @@ def _folds(
             if level == top and (new := change(text, rng)) != text
         ]
         claims = Claims(as_words([text for text, _ in own] + changed), opposites)
-        evidence = claims.evidence([teachers, Claims(as_words(others), opposites).usage()])
+        evidence = claims.evidence(
+            Usages.for_all(len(claims), teachers, Claims(as_words(others), opposites).usage())
+        )
         yield *evidence, [False] * len(own) + [True] * len(changed)

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from grader.arrays import Ints
 from grader.inference.meaning_tables import meaning_tables
-from grader.inference.polarity import NO_USAGE, Claims, Usage, reversal_odds, usual_reversal
+from grader.inference.polarity import NO_USAGE, Claims, Usage, Usages, reversal_odds, usual_reversal
 from grader.inference.retraction import retraction_odds, usual_retraction
 from grader.inference.words import as_words
 from grader.text import answer_key
@@ -39,9 +39,10 @@ class CreditedWording:
         words = as_words([texts[row] for row in rows])
         claims = Claims(words, meaning_tables().opposites)
         usage = claims.usage()
-        odds = reversal_odds(claims, [usage], np.ones(len(rows), bool))
+        usages = Usages.for_all(len(rows), usage)
+        odds = reversal_odds(claims, usages, np.ones(len(rows), bool))
         best = odds[levels[rows] == levels.max()]
-        return cls(usage, usual_reversal(best), usual_retraction(retraction_odds(words, [usage])))
+        return cls(usage, usual_reversal(best), usual_retraction(retraction_odds(words, usages)))
 
     def to_cell(self) -> dict[str, object]:
         """A value of the type `STORED`."""

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from grader.arrays import Flags, Floats, Ints
+from grader.arrays import Flags, Floats, Ints, rows_by_value
 from grader.inference.meaning_tables import INPUT_STEP, Opposites, meaning_tables
 from grader.inference.tokens import Tokens
 from grader.inference.words import look_up, look_up_sorted, split_words, stems, word_ids
@@ -64,6 +64,31 @@ class Usage:
 
 
 NO_USAGE = Usage(0, np.zeros(0, np.int32), np.zeros((0, 2), np.int32))
+
+
+@dataclass(frozen=True)
+class Usages:
+    """What texts are compared with: text i, with the sum of `by_question[indices[i]]`."""
+
+    by_question: Sequence[Sequence[Usage]]
+    indices: Ints
+
+    @classmethod
+    def for_all(cls, texts: int, *usages: Usage) -> "Usages":
+        return cls([usages], np.zeros(texts, np.int64))
+
+    @property
+    def texts(self) -> Ints:
+        """For each text, how many were counted."""
+        return np.array([sum(usage.texts for usage in usages) for usages in self.by_question])[self.indices]
+
+    def at(self, keys: Ints, poles: Ints, rows: Ints) -> Floats:
+        """As `Usage.at`, for claims that the texts `rows` make."""
+        counts = np.zeros((2, *keys.shape), np.float32)
+        for index, own in rows_by_value(self.indices[rows]):
+            own_keys, own_poles = keys[own], poles[own]
+            counts[:, own] = sum(usage.at(own_keys, own_poles) for usage in self.by_question[index])
+        return counts
 
 
 class Claims:
@@ -124,19 +149,16 @@ class Claims:
         table[places, sided & 1] = counts
         return Usage(len(self) if chosen is None else int(chosen.sum()), keys.astype(np.int32), table)
 
-    def evidence(self, usages: Sequence[Usage], counted: Flags | None = None) -> tuple[Ints, Floats]:
+    def evidence(self, usages: Usages, counted: Flags | None = None) -> tuple[Ints, Floats]:
         """For each claim whose opposite is in use: its text, and how far its surroundings favour that.
 
         The `counted` texts are part of the `usages`, and must not vouch for themselves.
         """
-
-        def counts(keys: Ints, poles: Ints) -> Floats:
-            return np.add.reduce([usage.at(keys, poles) for usage in usages])
-
-        same, other = counts(_key(self._axes, 0)[:, None], self._poles)[:, :, 0]
+        rows = self._rows[self._content[self._places]]
+        same, other = usages.at(_key(self._axes, 0)[:, None], self._poles, rows)[:, :, 0]
         which = np.flatnonzero(other > _LEAST_NEGATED_SHARE * same * (self._kinds == _PLAIN))
-        rows = self._rows[self._content[self._places[which]]]
-        same, other = counts(self._keys(which), self._poles[which])
+        rows = rows[which]
+        same, other = usages.at(self._keys(which), self._poles[which], rows)
         if counted is not None:
             same -= counted[rows, None] * (same > 0)
         ratios = np.log((other + _SMOOTHING) / (same + _SMOOTHING))
@@ -206,14 +228,16 @@ class Claims:
         return counts + 0x7FF * _FIELDS.sum() & 0x800 * _FIELDS.sum()
 
 
-def share_using(ids: Ints, usages: Sequence[Usage]) -> Floats:
+def share_using(words: Tokens, usages: Usages) -> Floats:
     """The share of the counted texts that have each of these words, which is 0 for a little word."""
-    keys, poles = _key(stems(ids), 0)[:, None], np.zeros(len(ids), np.int64)
-    counts = np.add.reduce([usage.at(keys, poles)[0, :, 0] for usage in usages])
-    return counts / max(sum(usage.texts for usage in usages), 1)
+    keys, rows = _key(stems(words.ids), 0)[:, None], words.rows
+    return (
+        usages.at(keys, np.zeros_like(rows), rows)[0, :, 0]
+        / np.maximum(usages.texts, 1).astype(np.float32)[rows]
+    )
 
 
-def reversal_odds(claims: Claims, usages: Sequence[Usage], counted: Flags | None = None) -> Floats:
+def reversal_odds(claims: Claims, usages: Usages, counted: Flags | None = None) -> Floats:
     """The log odds that some claim of each text was turned round. See `Claims.evidence`."""
     rows, evidence = claims.evidence(usages, counted)
     each = np.exp(meaning_tables().reversal.log_odds(evidence), dtype=float)

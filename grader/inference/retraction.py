@@ -1,13 +1,11 @@
 """A small network that finds the words with which an answer is taken back, denied or hedged both ways."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from grader.arrays import Floats, Ints
 from grader.inference.meaning_tables import Perceptron, meaning_tables
-from grader.inference.polarity import Usage, share_using
+from grader.inference.polarity import Usages, share_using
 from grader.inference.tokens import Tokens
 from grader.inference.words import look_up_sorted, word_ids
 
@@ -19,7 +17,7 @@ _FOR_EACH_WORD_ON_TOPIC, _FOR_AN_ASIDE = -1.5, 3
 _MOST_FALSE_ALARMS = 0.05
 
 
-def retraction_odds(words: Tokens, usages: Sequence[Usage]) -> Floats:
+def retraction_odds(words: Tokens, usages: Usages) -> Floats:
     """Each text's log odds, which are those of its most telling window.
 
     A student who takes an answer back leaves its subject to do so. The words of the subject, which are those
@@ -29,7 +27,7 @@ def retraction_odds(words: Tokens, usages: Sequence[Usage]) -> Floats:
     places, _ = embedding_rows(words, tables.vocabulary)
     is_word = places != len(tables.vocabulary)
     on_topic = np.zeros(len(places) + WINDOW)
-    on_topic[np.flatnonzero(is_word)] = share_using(words.ids, usages) > _LEAST_SHARE_ON_TOPIC
+    on_topic[np.flatnonzero(is_word)] = share_using(words, usages) > _LEAST_SHARE_ON_TOPIC
     nearby = np.convolve(on_topic, np.ones(WINDOW - 1), "same")[: len(places)][is_word]
     after_an_end = np.roll(np.isin(words.ids, _SENTENCE_ENDS), 1)
     sentences = np.cumsum(after_an_end | (np.diff(rows, prepend=-1) > 0))

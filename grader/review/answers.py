@@ -10,7 +10,7 @@ import numpy as np
 from grader.arrays import Flags, Floats, Ints
 from grader.inference.tokens import Tokens
 from grader.questions.bank import Question
-from grader.questions.plain import key_under, plain_question
+from grader.questions.plain import key_under
 from grader.responses.platforms.markup import cannot_be_seen
 from grader.scoring.asked import NONE
 from grader.scoring.decisions import decide, nothing_given
@@ -97,9 +97,7 @@ def inspect_answers(
         logits=logits,
         doubted=for_a_person | np.any(list(seen.checks.doubts.values()), 0),
         suspected=np.any(list(seen.checks.suspicions.values()), 0),
-        meaning=meaning_signs(
-            seen.checks.texts, plain_question(question), seen.asked.heads[0], np.ones(len(distinct), bool)
-        ),
+        meaning=meaning_signs(seen.checks.texts, seen.asked, np.ones(len(distinct), bool)),
         covered=covered,
         trained=trained,
         examples=examples,

@@ -69,6 +69,10 @@ class Asked:
         """The place of each hash of these `rows` among the `known` ones of its own question, or -1."""
         return look_up(hashes + _MIXER * self.indices[rows], known + _MIXER * known_owners)
 
+    def take(self, rows: Ints) -> "Asked":
+        present, indices = np.unique(self.indices[rows], return_inverse=True)
+        return Asked([self.questions[i] for i in present], [self.heads[i] for i in present], indices)
+
     def among(self, chosen: Flags) -> Iterator[tuple[int, Ints]]:
         """The index of each question that the `chosen` answers are to, with those of its rows."""
         rows = np.flatnonzero(chosen)

@@ -71,10 +71,8 @@ def decide(inspection: Inspection, given: np.ndarray) -> np.ndarray:
     decided["disputed"] = ~exact & (trained == DISPUTED)
     decided["reason"] = _reasons(inspection, probs[rows, labels], labels)
     # These checks come last, so that they cost time and false alarms only where they can matter.
-    for index, passed in asked.among((decided["reason"] == NONE) & (labels > 0) & ~has_precedent):
-        signs = meaning_signs(
-            inspection.checks.texts.take(passed), asked.questions[index], asked.heads[index]
-        )
+    if len(passed := np.flatnonzero((decided["reason"] == NONE) & (labels > 0) & ~has_precedent)):
+        signs = meaning_signs(inspection.checks.texts.take(passed), asked.take(passed))
         for reason, flagged in signs.suspicions(labels[passed]).items():
             decided["reason"][passed[flagged]] = REASONS.index(reason)
 

@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+import numpy as np
 import pyarrow as pa
 
 from grader.arrays import Flags, Floats, Ints
 from grader.inference.credited_wording import CreditedWording
-from grader.inference.heads import QuestionHead
 from grader.inference.meaning_tables import meaning_tables
-from grader.inference.nodes import credits
-from grader.inference.polarity import Claims, Usage, reversal_odds, usual_reversal
+from grader.inference.polarity import Claims, Usage, Usages, reversal_odds, usual_reversal
 from grader.inference.retraction import retraction_odds, usual_retraction
 from grader.inference.words import as_words
 from grader.outcomes import Reason
 from grader.questions.bank import Question
+from grader.scoring.asked import Asked
 
 _REVERSAL_LIMIT, _RETRACTION_LIMIT = -2.0, -0.7
 """The lowest limits, in log odds. The first stops about 2% of real answers, and the second under 1%."""
@@ -30,51 +30,52 @@ _AMONG_PEERS = 0.8
 
 @dataclass(frozen=True)
 class MeaningSigns:
-    """Each answer's log odds in the two checks, and the question's limits."""
+    """Each answer's log odds in the two checks, and its question's limits."""
 
-    question: Question
+    scales: Floats  # [N, K], as `Asked` has them
     reversal: Floats
-    reversal_limit: float
+    reversal_limit: Floats
     retraction: Floats
-    retraction_limit: float
+    retraction_limit: Floats
 
     def suspicions(self, labels: Ints) -> dict[Reason, Flags]:
         """If the answers were to get these levels."""
-        lenience = _FOR_NO_CREDIT * (1 - credits(self.question)[labels])
+        lowest, top = self.scales[:, 0], np.nanmax(self.scales, 1)
+        lacking = (top - self.scales[np.arange(len(labels)), labels]) / (top - lowest)
         return {
-            Reason.REVERSED: self.reversal > self.reversal_limit + lenience,
+            Reason.REVERSED: self.reversal > self.reversal_limit + _FOR_NO_CREDIT * lacking,
             Reason.TAKEN_BACK: self.retraction > self.retraction_limit,
         }
 
     def given(self, labels: Ints) -> "MeaningSigns":
-        """With limits that allow for the levels which people gave to these answers, negative where none."""
-        best = labels == len(self.question.scores) - 1
+        """With limits that allow for people's levels for these answers to one question, negative if none."""
+        best = labels == self.scales.shape[1] - 1
         return replace(
             self,
-            reversal_limit=max(self.reversal_limit, usual_reversal(self.reversal[best])),
-            retraction_limit=max(self.retraction_limit, usual_retraction(self.retraction[labels > 0])),
+            reversal_limit=np.maximum(self.reversal_limit, usual_reversal(self.reversal[best])),
+            retraction_limit=np.maximum(self.retraction_limit, usual_retraction(self.retraction[labels > 0])),
         )
 
 
-def meaning_signs(
-    texts: pa.Array | Sequence[str], question: Question, head: QuestionHead | None, peers: Flags | None = None
-) -> MeaningSigns:
+def meaning_signs(texts: pa.Array | Sequence[str], asked: Asked, peers: Flags | None = None) -> MeaningSigns:
     """The texts are compared with the teacher's own, with training's credited answers, and with `peers`.
 
-    `peers` are some of the texts themselves. Without them, a text's result does not depend on the others.
+    `peers` are some of the texts themselves, which are then all to one question. Without them, a text's
+    result does not depend on the others.
     """
-    words, learnt = as_words(texts), head.wording if head else CreditedWording()
-    claims = Claims(words, meaning_tables().opposites)
-    teachers, of_references = _from_the_teacher(question)
-    usages = [teachers, learnt.usage, *([] if peers is None else [claims.usage(peers)])]
-    thinness = _HALVING_TEXTS / (_HALVING_TEXTS + sum(usage.texts for usage in usages))
+    words, learnt = as_words(texts), [head.wording if head else CreditedWording() for head in asked.heads]
+    claims, pairs = Claims(words, meaning_tables().opposites), list(zip(asked.questions, learnt, strict=True))
+    of_peers = [] if peers is None else [claims.usage(peers)]
+    usages = Usages([[_teachers_usage(q), own.usage, *of_peers] for q, own in pairs], asked.indices)
+    thinness = _HALVING_TEXTS / (_HALVING_TEXTS + usages.texts)
     limit = _REVERSAL_LIMIT + _FOR_NO_TEXTS * thinness + _AMONG_PEERS * (peers is not None)
+    usual = [own.usual_retraction if own.usage.texts else _references_retraction(q) for q, own in pairs]
     return MeaningSigns(
-        question,
+        asked.scales,
         reversal_odds(claims, usages, peers),
-        max(limit, learnt.usual_reversal),
+        np.maximum(limit, asked.each([own.usual_reversal for own in learnt])),
         retraction_odds(words, usages),
-        max(_RETRACTION_LIMIT, learnt.usual_retraction if learnt.usage.texts else of_references),
+        np.maximum(_RETRACTION_LIMIT, asked.each(usual)),
     )
 
 
@@ -84,8 +85,12 @@ def trusted_texts(question: Question) -> list[str]:
     return [question.context, question.question, *credited]
 
 
-@lru_cache(maxsize=1024)
-def _from_the_teacher(question: Question) -> tuple[Usage, float]:
+@lru_cache(maxsize=1 << 14)
+def _teachers_usage(question: Question) -> Usage:
+    return Claims(as_words(trusted_texts(question)), meaning_tables().opposites).usage(fewest=1)
+
+
+@lru_cache(maxsize=1 << 14)
+def _references_retraction(question: Question) -> float:
     words = as_words(trusted_texts(question))
-    usage = Claims(words, meaning_tables().opposites).usage(fewest=1)
-    return usage, usual_retraction(retraction_odds(words, [usage])[2:])
+    return usual_retraction(retraction_odds(words, Usages.for_all(len(words), _teachers_usage(question)))[2:])

@@ -12,6 +12,7 @@ from grader.inference.tokens import Tokens
 from grader.questions.bank import Question
 from grader.review.answers import Answers
 from grader.review.sitting import Sitting, Why
+from grader.scoring.asked import Asked
 from grader.scoring.meaning import meaning_signs
 
 
@@ -40,7 +41,7 @@ class Class:
                     logits=np.zeros((size, 3)),
                     doubted=no,
                     suspected=no,
-                    meaning=meaning_signs(texts, question, None),
+                    meaning=meaning_signs(texts, Asked.one(question, len(texts))),
                     covered=no,
                     trained=False,
                     examples=None,
@@ -79,7 +80,7 @@ def stored(sitting):
 def first(answers, count):
     fields = ("texts", "counts", "outlines", "vectors", "logits", "doubted", "suspected", "covered")
     tokens = answers.tokens.take(np.arange(count))
-    meaning = meaning_signs(answers.texts[:count], answers.question, None)
+    meaning = meaning_signs(answers.texts[:count], Asked.one(answers.question, count))
     return replace(
         answers,
         tokens=tokens,

@@ -14,6 +14,7 @@ from grader.inference.polarity import Claims
 from grader.inference.words import as_words, split_words
 from grader.outcomes import Reason
 from grader.questions.bank import Question, Reference
+from grader.scoring.asked import Asked
 from grader.scoring.meaning import meaning_signs
 
 RULE = "If the bolt is longer than the gauge we reject it, otherwise we accept it."
@@ -38,7 +39,7 @@ def head():
 
 
 def reasons(text, question, head=None, level=2):
-    signs = meaning_signs([text], question, head).suspicions(np.array([level]))
+    signs = meaning_signs([text], Asked.one(question, 1, head)).suspicions(np.array([level]))
     return {reason for reason, flagged in signs.items() if flagged[0]}
 
 
@@ -90,10 +91,12 @@ def test_a_texts_signs_do_not_depend_on_the_other_texts(head):
     )
     texts = ["", "not", "...", *(" ".join(rng.choices(words, k=rng.randint(1, 40))) for _ in range(120))]
     rng.shuffle(texts)
-    together = meaning_signs(texts, BOLTS, head)
+    questions, indices = [replace(BOLTS, references=()), BOLTS], np.arange(len(texts)) % 2
+    asked = Asked(questions, [None, head], indices)
+    together = meaning_signs(texts, asked)
     for row, text in enumerate(texts):
-        alone = meaning_signs([text], BOLTS, head)
-        assert (alone.reversal[0], alone.retraction[0]) == (together.reversal[row], together.retraction[row])
+        alone = meaning_signs([text], asked.take(np.array([row])))
+        assert all((found[0] == vars(together)[name][row]).all() for name, found in vars(alone).items())
 
 
 def test_a_model_stores_nothing_that_only_one_student_wrote():
@@ -102,7 +105,9 @@ def test_a_model_stores_nothing_that_only_one_student_wrote():
 
 def test_an_answer_does_not_vouch_for_itself_among_its_peers():
     texts = [*CREDITED, "So if this bolt is longer than the gauge, accept it."]
-    signs = meaning_signs(texts, replace(BOLTS, references=()), None, np.ones(len(texts), bool))
+    signs = meaning_signs(
+        texts, Asked.one(replace(BOLTS, references=()), len(texts)), np.ones(len(texts), bool)
+    )
     flagged = signs.suspicions(np.full(len(texts), 2))[Reason.REVERSED]
     assert np.flatnonzero(flagged).tolist() == [len(CREDITED)]
 
