@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from grader.arrays import Flags, Ints
 from grader.grades.rows import ID_COLUMNS
-from grader.tables.sheet import as_text, flags
+from grader.tables.sheet import as_text, flags, text_chunks
 
 UNMATCHED, AMBIGUOUS = -1, -2
 _PUNCTUATION = (("[\u2018\u2019]", "'"), ("[\u201c\u201d]", '"'))
@@ -57,15 +57,19 @@ def align(
     found, free = np.full(len(view), UNMATCHED), np.ones(len(rows), bool)
     if not naming or not len(rows) or ("response" not in naming and not same_input):
         return found
+    # Where every cell is as it was read, rows that could be mistaken for each other are one row twice.
+    if set(rows.column_names) <= {*shared, "human_score"} and all(
+        text_chunks(view[name]).equals(text_chunks(rows[name])) for name in shared
+    ):
+        return np.arange(len(view))
 
     @cache
     def codes(name: str, loose: bool) -> Ints:
         """A number for each cell of the view and then of the rows, which is the same for equal cells."""
-        cells = pa.concat_arrays([as_text(t[name]).cast(pa.large_string()) for t in (view, rows)])
-        distinct = cells.dictionary_encode()
+        distinct = text_chunks(view[name], rows[name]).dictionary_encode().combine_chunks()
         numbers = distinct.indices.to_numpy()
         if loose:
-            values = distinct.dictionary.cast(pa.string())
+            values = distinct.dictionary
             values = loosely(pc.utf8_lower(values) if name == "question_id" else values)
             return values.dictionary_encode().indices.to_numpy()[numbers]
         return numbers

@@ -1,6 +1,6 @@
 """What a person changed in a view, as decisions for the store. Nothing else in the view counts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,11 +17,11 @@ from grader.grades.views import View
 from grader.questions.bank import Question, QuestionBank
 from grader.responses.labelled import SAMPLED
 
-_ROWS_AT_ONCE = 50_000
+_ROWS_AT_ONCE = 10_000
 MOST_CLEARED_AT_ONCE = 2
 """A file that was not written again since its grades were taken in cannot show that it ever had them. If it
-lacks more of them than this, or has
-new grades and none of them, it is an older copy or another person's."""
+lacks more of them than this, or has new grades and none of them, it is an older copy or another
+person's."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,8 @@ class Edit(NamedTuple):
 
 
 class Edits(NamedTuple):
-    edits: list[Edit]
+    parts: Iterable[list[Edit]]
+    """They may be found only as they are asked for, so that a million need not be in memory at once."""
     unplaced: list[int]
     """The numbers of the rows with an entry that could belong to several answers, or to none."""
     older: bool
@@ -74,25 +75,32 @@ def find_edits(view: View, store: GradeStore, facts: Circumstances) -> Edits:
         return Edits([], [], False)
     entries = read_entries(view, facts.then, facts.now, from_this_store=facts.revision is not None)
     finder = _Finder(view, entries, store, facts, older=facts.older or entries.another_version)
-    edits = finder.all_edits()
-    lost = [e for e in edits if e.decision.score is None and finder.own.keys() & e.decision.replaces]
-    touched = {finder.own[number] for e in edits for number in finder.own.keys() & e.decision.replaces}
-    adds_grades = any(e.decision.score is not None and not e.decision.replaces for e in edits)
-    shares_none = adds_grades and len(touched) > 1 and touched == set(finder.own.values())
-    if len(lost) > MOST_CLEARED_AT_ONCE or (lost and shares_none):
-        finder = _Finder(view, entries, store, facts, older=True)
-        edits = finder.all_edits()
-    return Edits(edits, view.cells.row_numbers[~entries.placed & entries.changed].tolist(), finder.older)
+    parts: Iterable[list[Edit]] = finder.all_edits()
+    if finder.own:
+        parts = list(parts)
+        if _lacks_its_grades([edit.decision for part in parts for edit in part], finder.own):
+            finder = _Finder(view, entries, store, facts, older=True)
+            parts = finder.all_edits()
+    return Edits(parts, view.cells.row_numbers[~entries.placed & entries.changed].tolist(), finder.older)
+
+
+def _lacks_its_grades(decisions: list[Decision], own: dict[int, int]) -> bool:
+    """See MOST_CLEARED_AT_ONCE."""
+    lost = [one for one in decisions if one.score is None and own.keys() & one.replaces]
+    touched = {own[number] for one in decisions for number in own.keys() & one.replaces}
+    adds_grades = any(one.score is not None and not one.replaces for one in decisions)
+    shares_none = adds_grades and len(touched) > 1 and touched == set(own.values())
+    return len(lost) > MOST_CLEARED_AT_ONCE or bool(lost and shares_none)
 
 
 class _Finder:
-    """Sets a view's rows against their histories."""
+    """Sets a view's rows against their histories, as they were when this was made."""
 
     def __init__(
         self, view: View, entries: Entries, store: GradeStore, facts: Circumstances, *, older: bool
     ) -> None:
         self.view, self.entries, self.store, self.facts = view, entries, store, facts
-        self.older = older
+        self.older, self.sampled = older, trimmed(view.table, SAMPLED)
         self.revision = store.revision
         self.as_written = self.revision if facts.revision is None else facts.revision
         self.stored = {number: one.question for number, one in store.stored_questions().items()}
@@ -107,30 +115,32 @@ class _Finder:
         )
         """The grades and withdrawals that came from this file since it was last written, with their rows."""
 
-    def all_edits(self) -> list[Edit]:
+    def all_edits(self) -> Iterator[list[Edit]]:
         entries = self.entries
         # A row that looks untouched may still take back a comment, or a grade from an earlier save.
         may_take_back = self.own or self.store.query("SELECT 1 FROM decisions WHERE comment != '' LIMIT 1")
         edited = entries.changed | (~np.isnan(entries.grades) & ~same(entries.grades, entries.written))
         wanted = np.flatnonzero(entries.placed & (edited | bool(may_take_back)))
         parts = (wanted[start : start + _ROWS_AT_ONCE] for start in range(0, len(wanted), _ROWS_AT_ONCE))
-        return [edit for part in parts for edit in self._edits(part)]
+        return filter(None, (list(self._edits(part)) for part in parts))
 
     def _edits(self, indices: Ints) -> Iterator[Edit]:
-        entries, table = self.entries, self.view.rows.take(indices)
+        # Taking from the whole table would join all its chunks each time.
+        span = self.view.rows.slice(indices[0], indices[-1] + 1 - indices[0])
+        entries, table = self.entries, span.take(indices - indices[0])
         blanks, ids = blank_decisions(table, self.facts.then), trimmed(table, "question_id").to_pylist()
         histories = self.store.histories((blank.row_key for blank in blanks), self.revision)
         shared = text_comments(
             self.store, self.ids_then, [blank.text_key for blank in blanks], self.as_written
         )
-        sampled = trimmed(self.view.table, SAMPLED).take(indices).to_pylist()
+        sampled, feedback = (cells.take(indices).to_pylist() for cells in (self.sampled, entries.feedback))
         grades = (
             pa.array(v[indices], from_pandas=True).to_pylist()
             for v in (entries.grades, entries.shown, entries.written)
         )
         has_grades, has_feedback = self.view.has("human_score"), self.view.has("feedback")
-        for at, blank, key, how, grade, shown, written in zip(
-            indices.tolist(), blanks, ids, sampled, *grades, strict=True
+        for at, blank, key, how, cell, grade, shown, written in zip(
+            indices.tolist(), blanks, ids, sampled, feedback, *grades, strict=True
         ):
             # A grade for an unknown question is kept under its id, with no scale.
             bank = self.facts.now if entries.for_new_scale[at] else self.facts.then
@@ -139,7 +149,8 @@ class _Finder:
             history = [entry for entry in past if self._is_under(entry.question, question)]
             row = _Row(blank, question, grade, shown, written, entries.in_conflict[at], history, past)
             decision = self._grade(row) if has_grades else None
-            comment = self._comment(row, at, shared.get((key, blank.text_key))) if has_feedback else None
+            for_text = shared.get((key, blank.text_key))
+            comment = self._comment(row, cell, entries.commented[at], for_text) if has_feedback else None
             if decision or comment is not None:
                 decision = decision or blank._replace(input_score=None)
                 yield Edit(decision._replace(comment=comment, sampled=how), question)
@@ -208,14 +219,14 @@ class _Finder:
         self.withdrawn_texts.add((row.question.id, blank.text_key))
         found = self.store.query(
             f"""SELECT id, question FROM decisions
-            WHERE text_key = ? AND score = ? AND student_id = '' AND response_id = '' AND {stands()}""",
-            *(blank.text_key, score),
+            WHERE text_key = ?1 AND score = ?2 AND student_id = '' AND response_id = ''
+                AND id <= ?3 AND {stands("?3")}""",
+            *(blank.text_key, score, self.revision),
         )
         return [number for number, stored in found if self._is_under(stored, row.question)]
 
-    def _comment(self, row: _Row, at: int, shared: str | None) -> str | None:
+    def _comment(self, row: _Row, feedback: str, commented: bool, shared: str | None) -> str | None:
         """The row's `feedback`, if a person changed it. `shared` is the comment for its text."""
-        feedback, commented = self.entries.feedback[at], self.entries.commented[at]
         shown = latest_comment(e for e in row.history if e.id <= self.as_written or self._is_from_here(e))
         shown = shared if shown is None else shown
         if feedback == shown or (shown is None and not commented):

@@ -37,7 +37,7 @@ class Entries:
     for_new_scale: Flags
     """The grade is not on the scale that the view was written with, but on today's."""
     in_conflict: Flags
-    feedback: list[str]
+    feedback: pa.Array
     commented: Flags
     """Whether `feedback` is anything but that of the matched reference."""
     placed: Flags
@@ -90,7 +90,7 @@ def read_entries(view: View, then: QuestionBank, now: QuestionBank, *, from_this
         written=written if from_this_store else np.full(len(grades), np.nan),
         for_new_scale=for_new_scale,
         in_conflict=in_conflict,
-        feedback=feedback.to_pylist(),
+        feedback=feedback,
         commented=np.array(
             [cell not in texts for cell, texts in zip(comparable(feedback), usual, strict=True)]
         ),

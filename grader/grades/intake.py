@@ -1,7 +1,9 @@
 """Taking the edits of views into the store."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -149,31 +151,33 @@ def take_in(
         and bool(record.get("corrections") or (view.roster and view.roster.unchanged)),
     )
     revision, found = store.revision, _find(view, store, facts)
-    if found.edits or store.revision:
+    parts, counts = iter(found.parts), Counter[str]()
+    if (first := list(islice(parts, 1))) or store.revision:
         with store.transaction() as connection:
             if store.revision != revision:  # Another process wrote meanwhile.
                 found = _find(view, store, facts)
-            append_edits(store, found.edits, facts)
+                first, parts = [], iter(found.parts)
+            for edits in chain(first, parts):
+                append_edits(store, edits, facts)
+                decisions = [edit.decision for edit in edits]
+                counts.update(
+                    grades=sum(one.score is not None for one in decisions),
+                    withdrawn=sum(one.score is None and bool(one.replaces) for one in decisions),
+                    comments=sum(one.comment is not None for one in decisions),
+                )
             saved *= not found.unplaced  # Then every later run tries it again, and says so.
             if (sha256, saved) not in states[-1:] and not older:
                 connection.execute(
                     "INSERT INTO intakes VALUES (NULL,?,?,?,?)", (origin, written, sha256, saved)
                 )
-    decisions = [edit.decision for edit in found.edits]
-    return Intake(
-        path,
-        grades=sum(one.score is not None for one in decisions),
-        withdrawn=sum(one.score is None and bool(one.replaces) for one in decisions),
-        comments=sum(one.comment is not None for one in decisions),
-        unplaced=found.unplaced,
-        ignored=found.older,
-    )
+    return Intake(path, counts["grades"], counts["withdrawn"], counts["comments"], found.unplaced, found.older)
 
 
 def _find(view: View, store: GradeStore, facts: Circumstances) -> Edits:
     if view.path.name.endswith(UNMATCHED_SUFFIX):
         known = store.query("SELECT 1 FROM intakes WHERE origin = ?", facts.origin)
-        return Edits([] if known else unmatched_edits(view, facts.then), [], False)
+        edits = [] if known else unmatched_edits(view, facts.then)
+        return Edits([edits] if edits else [], [], False)
     return find_edits(view, store, facts)
 
 

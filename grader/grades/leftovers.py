@@ -35,7 +35,7 @@ def has_leftovers(view: View, questions: QuestionBank) -> bool:
     if has_title or (view.cells.is_workbook and _has_more_than_cells(view)):
         return True
     for name in view.table.column_names:
-        if name not in ADDED_COLUMNS:
+        if name not in ADDED_COLUMNS and not view.table[name].equals(view.rows[name]):
             cells, original = (loosely(as_text(table[name])) for table in (view.table, view.rows))
             differ = is_filled(cells) & flags(pc.not_equal(cells, original))
             pairs = zip(cells.filter(differ).to_pylist(), original.filter(differ).to_pylist(), strict=True)

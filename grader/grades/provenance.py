@@ -21,6 +21,7 @@ from grader.questions.bank import Question, QuestionBank, Reference
 from grader.questions.question_file import read_questions
 from grader.records import read_record, recorded_path, records_in, relative_path
 from grader.responses.columns import ReadOptions
+from grader.responses.reading import CHUNK_ROWS
 from grader.tables.sheet import as_text
 
 WRITTEN_ROW = np.dtype([("key", "<i8"), ("score", "<f4"), ("status", "i1"), ("basis", "i1")])
@@ -167,7 +168,8 @@ def asked_questions(questions: Iterable[Question]) -> list[AskedQuestion]:
 
 
 def written_keys(answers: pa.Table) -> Ints:
-    return with_question(row_keys(answers), answers["question_id"])
+    parts = (answers.slice(start, CHUNK_ROWS) for start in range(0, len(answers) or 1, CHUNK_ROWS))
+    return np.concatenate([with_question(row_keys(part), part["question_id"]) for part in parts])
 
 
 def status_indices(cells: pa.Array | pa.ChunkedArray) -> Ints:

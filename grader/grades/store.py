@@ -150,6 +150,8 @@ class GradeStore:
         columns = ("id", *Decision._fields[:-1], "who", "origin", "time")
         with self.transaction() as connection:
             first = self.revision + 1
+            # The indexes are of hashes, so many rows touch all their pages. This is 48 MB at most.
+            connection.execute("PRAGMA cache_size = -48000")
             connection.executemany(
                 f"INSERT INTO decisions ({','.join(columns)}) VALUES ({','.join('?' * len(columns))})",
                 ((at, *one[:-1], who, origin, now) for at, one in enumerate(decisions, first)),

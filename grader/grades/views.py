@@ -20,16 +20,15 @@ from grader.questions.bank import QuestionBank
 from grader.responses.columns import DEFAULTS, QUESTION_TEXT, ReadOptions, candidates, named_like
 from grader.responses.human_scores import parse_scores, score_array
 from grader.responses.labelled import SAMPLED
-from grader.responses.reading import open_responses
+from grader.responses.reading import CHUNK_ROWS, open_responses
 from grader.responses.schema import GRADE_SCHEMA
 from grader.tables.delimited import unguard
 from grader.tables.formats import open_sheet
-from grader.tables.sheet import as_text, is_filled
+from grader.tables.sheet import as_text, is_filled, text_chunks
 from grader.text import normalise_header, parse_number
 
 ADDED_COLUMNS = (*GRADE_SCHEMA.names, "human_score", SAMPLED, QUESTION_TEXT)
 _NAMING = (*ID_COLUMNS, "question_id", "response")
-_CHUNK_ROWS = 65_536
 
 
 class Source(NamedTuple):
@@ -60,7 +59,7 @@ def read_cells(path: Path) -> Cells:
     def is_header(row: Sequence[str]) -> bool:
         return len(named_like(row, map(normalise_header, (*_NAMING, "human_score", "status")))) > 1
 
-    with open_sheet(path, is_header, _CHUNK_ROWS) as sheet:
+    with open_sheet(path, is_header, CHUNK_ROWS) as sheet:
         clean = unguard if sheet.format == "CSV" else lambda cells: cells
         header = clean(pa.array(sheet.header, pa.string())).to_pylist()
         tables, numbers = [], []
@@ -149,9 +148,15 @@ class View:
         own = [name for name in self.table.column_names if name not in ADDED_COLUMNS]
         names = [*(self.roster.table.column_names[:-1] if self.roster else own), "question_id", "response"]
         matched = self.matches >= 0
-        theirs = self.roster.table.take(pa.array(self.matches, mask=~matched)) if self.roster else None
+        theirs = self.roster.table if self.roster else None
+        # Most files keep their rows and their order, and then need no copy of them.
+        if theirs is not None and not np.array_equal(self.matches, np.arange(len(theirs))):
+            theirs = theirs.take(pa.array(self.matches, mask=~matched))
         columns = {}
         for name in dict.fromkeys([*names, *(name for name in ID_COLUMNS if name in own)]):
+            if theirs is not None and name in theirs.column_names and matched.all():
+                columns[name] = text_chunks(theirs[name])
+                continue
             columns[name] = as_text(self.table[name]) if self.has(name) else trimmed(self.table, name)
             if theirs is not None:
                 exact = as_text(theirs[name]) if name in theirs.column_names else ""

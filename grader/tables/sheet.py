@@ -195,7 +195,12 @@ def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
         )
     if pa.types.is_floating(column.type):
         text = pc.if_else(pc.is_nan(column), "", text)
-    return text.fill_null("")
+    return text.fill_null("") if text.null_count else text
+
+
+def text_chunks(*columns: pa.ChunkedArray) -> pa.ChunkedArray:
+    """`as_text` of the columns, one after another, with no copy of what is text already."""
+    return pa.chunked_array([as_text(chunk) for column in columns for chunk in column.chunks], pa.string())
 
 
 def flags(condition: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:
