@@ -14,11 +14,11 @@ from grader.export.sealing import PRECISIONS, ExportedNetwork, check_precision, 
 from grader.export.tracing import trace_encoder, trace_pooler, trace_relation
 from grader.export.verification import verify
 from grader.inference.bundle import (
+    CROSS_ENCODERS,
     ENCODERS,
     PROBE,
     RELATION,
     TOKEN_KINDS,
-    TOKENIZER,
     WEIGHTS,
     Bundle,
     open_bundle,
@@ -28,12 +28,15 @@ from grader.inference.manifest import CHECKPOINT_FOLDER, Files, Verification
 from grader.inference.model_folder import replacing
 from grader.inference.network import Network
 from grader.inference.runtime import Graphs
-from grader.networks.checkpoint import Checkpoint, load_checkpoint
+from grader.networks.checkpoint import Checkpoint, load_checkpoint, tokenizer_files
+from grader.networks.cross_encoder import CrossModel
 from grader.networks.model import Model
 from grader.networks.quantisation import stored_weights
 from grader.scoring.legibility import token_kinds
 
 _VERIFIED_ANSWERS = {"cpu": 600, "cuda": 200}
+_WITH_CROSS_ENCODER = {"cpu": 300, "cuda": 100}
+"""It is many times as slow, above all in floating point."""
 
 
 def export_bundle(checkpoint: Path | str, output: Path | str, *, precision: str = "int8") -> Bundle:
@@ -71,8 +74,12 @@ def _network_files(model: Model, precision: str) -> Files:
     graphs |= {RELATION: trace_relation(model), PROBE: saturation_probe()}
     if pooler := model.architecture.pooler_file:
         graphs[pooler] = trace_pooler(model)
+    if isinstance(model.cross_encoder, CrossModel):
+        traced = trace_encoder(model.cross_encoder)
+        for device, name in CROSS_ENCODERS.items():
+            graphs[name] = lower_encoder(traced, stored, weights, device, "cross_encoder.encoder.")
     np.save(kinds := io.BytesIO(), token_kinds(model.tokenizer))
-    files = {WEIGHTS: weights, TOKENIZER: model.tokenizer.json.encode(), TOKEN_KINDS: kinds.getvalue()}
+    files = {WEIGHTS: weights, **tokenizer_files(model), TOKEN_KINDS: kinds.getvalue()}
     return files | {name: graph.SerializeToString() for name, graph in graphs.items()}
 
 
@@ -84,8 +91,9 @@ def _verify_graphs(
     def predicted(network: Network, count: int) -> Floats:
         return probabilities(predictor_for(checkpoint, network).logits(answers[:count]), temperature)
 
-    expected = predicted(checkpoint.model, max(_VERIFIED_ANSWERS.values()))
+    counts = _WITH_CROSS_ENCODER if checkpoint.model.cross_encoder else _VERIFIED_ANSWERS
+    expected = predicted(checkpoint.model, max(counts.values()))
     return {
         device: verify(expected[:count], predicted(graphs[device], count), precisions[device])
-        for device, count in _VERIFIED_ANSWERS.items()
+        for device, count in counts.items()
     }

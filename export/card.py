@@ -57,6 +57,17 @@ def _reading_table(bundle: Bundle) -> list[str]:
     return ["", f"| `--agreement` | {title} |", "| --- | --- |", *rows]
 
 
+def _cross_encoder(bundle: Bundle) -> list[str]:
+    if not (cross := bundle.manifest.network.cross_encoder):
+        return []
+    return [
+        f"- Cross-encoder: {cross.source} at revision `{cross.revision}`, fine-tuned on the same answers. It "
+        f"has {cross.weight / (1 + cross.weight):.0%} of the say in a score. It is a DeBERTa-v3 model "
+        "(He, Gao and Chen 2021) that its publisher trained for natural language inference, and their "
+        "licence applies to its weights."
+    ]
+
+
 def model_card(bundle: Bundle) -> str:
     manifest = bundle.manifest
     known = manifest.calibration.known_questions
@@ -68,6 +79,7 @@ def model_card(bundle: Bundle) -> str:
         "",
         f"- Encoder: {origin.encoder} at revision `{origin.revision}`, {encoder.num_layers} layers. It "
         f"reads {encoder.max_length - 2} tokens; a longer answer goes to review.",
+        *_cross_encoder(bundle),
         f"- Training: {origin.method}, from {origin.answers:,} graded answers to "
         f"{origin.questions:,} questions, seed {origin.seed}.",
         f"- Runs in {precision['cpu']} on CPU and {precision['cuda']} on CUDA.",

@@ -18,7 +18,6 @@ from grader.networks.quantisation import SCALE, scale_and_zero_point, smoothing_
 
 _CONTRIB = "com.microsoft"
 _ATTENTION_OPSET = 23
-_PREFIX = "encoder."
 
 STANDARD = "standard"
 """The target that any ONNX runtime can run. The others are the devices, `cpu` and `cuda`."""
@@ -27,8 +26,8 @@ STANDARD = "standard"
 class _Lowering:
     """Rebuilds the graph node by node. Int8 weights stay int8 on CPU, and become fp16 on CUDA."""
 
-    def __init__(self, stored: Mapping[str, Tensor], target: str) -> None:
-        self.stored = {key.removeprefix(_PREFIX): value for key, value in stored.items()}
+    def __init__(self, stored: Mapping[str, Tensor], target: str, prefix: str) -> None:
+        self.stored = {key.removeprefix(prefix): w for key, w in stored.items() if key.startswith(prefix)}
         self.target = target
         self.quantised = f"words.weight{SCALE}" in self.stored
         self.half = self.quantised and target == "cuda"
@@ -168,16 +167,18 @@ class _Lowering:
         self.nodes.append(helper.make_node("Cast", [renamed[output]], [output], to=TensorProto.FLOAT))
 
 
-def _in_weights_file(weights_file: bytes) -> dict[str, TensorProto]:
+def _in_weights_file(weights_file: bytes, prefix: str) -> dict[str, TensorProto]:
     """Each tensor as ONNX external data. A safetensors file is a JSON index and then the raw tensors, so
     both graphs, and training, can read the same file.
     """
     (size,) = struct.unpack_from("<Q", weights_file)
     tensors = {}
     for key, entry in json.loads(weights_file[8 : 8 + size]).items():
+        if not key.startswith(prefix):
+            continue
         start, end = entry["data_offsets"]
         kind = {"F32": TensorProto.FLOAT, "I8": TensorProto.INT8}[entry["dtype"]]
-        tensor = TensorProto(name=key.removeprefix(_PREFIX), data_type=kind, dims=entry["shape"])
+        tensor = TensorProto(name=key.removeprefix(prefix), data_type=kind, dims=entry["shape"])
         tensor.data_location = TensorProto.EXTERNAL
         for name, value in {"location": WEIGHTS, "offset": 8 + size + start, "length": end - start}.items():
             tensor.external_data.add(key=name, value=str(value))
@@ -205,15 +206,22 @@ def _model(graph: onnx.GraphProto, opsets: Mapping[str, int]) -> onnx.ModelProto
 
 
 def lower_encoder(
-    traced: onnx.ModelProto, stored: Mapping[str, Tensor], weights_file: bytes | None, target: str
+    traced: onnx.ModelProto,
+    stored: Mapping[str, Tensor],
+    weights_file: bytes | None,
+    target: str,
+    prefix: str = "encoder.",
 ) -> onnx.ModelProto:
-    """The encoder's graph for a `target`. Without a `weights_file` to refer to, it holds its weights."""
-    lowering = _Lowering(stored, target)
+    """The encoder's graph for a `target`. Without a `weights_file` to refer to, it holds its weights.
+
+    `prefix` starts the names of its weights among the `stored` ones.
+    """
+    lowering = _Lowering(stored, target, prefix)
     source = traced.graph
     lowering.lower(source)
     tensors = {tensor.name: tensor for tensor in (*source.initializer, *lowering.constants)}
     if weights_file:
-        tensors |= _in_weights_file(weights_file)
+        tensors |= _in_weights_file(weights_file, prefix)
     else:
         tensors |= {name: numpy_helper.from_array(w.numpy(), name) for name, w in lowering.stored.items()}
     used = {name for node in lowering.nodes for name in node.input}

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from grader.inference.nodes import GRAPH_INPUTS
 from grader.inference.sessions import HEADS_GRAPH
 from grader.networks.heads import Heads
-from grader.networks.model import Model
+from grader.networks.model import Model, TextModel
 
 OPSET = 20
 """Later opsets lack CUDA kernels for some plain operators in the oldest supported runtime."""
@@ -85,7 +85,7 @@ def _trace(
     return proto
 
 
-def trace_encoder(model: Model) -> onnx.ModelProto:
+def trace_encoder(model: TextModel) -> onnx.ModelProto:
     """The encoder, with placeholders for its dense layers, embedding table and attention."""
     inputs = {
         "tokens": (torch.zeros(3, 5, dtype=torch.int32), {0: "texts", 1: "tokens"}),

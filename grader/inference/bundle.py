@@ -30,10 +30,12 @@ from grader.questions.question_file import read_questions
 from grader.text import digest
 
 ENCODERS = {"cpu": "encoder.cpu.onnx", "cuda": "encoder.cuda.onnx"}
+CROSS_ENCODERS = {"cpu": "cross-encoder.cpu.onnx", "cuda": "cross-encoder.cuda.onnx"}
 RELATION = "relation.onnx"
 PROBE = "probe.onnx"
 WEIGHTS = "weights.safetensors"
 TOKENIZER = "tokenizer.json"
+CROSS_TOKENIZER = "cross-tokenizer.json"
 TOKEN_KINDS = "token-kinds.npy"
 WORD_ORDER = "word-order.npy"
 QUESTIONS = "questions.yaml"

@@ -67,6 +67,8 @@ class CrossEncoderConfig(Struct, frozen=True):
     """The length of the second text of a pair, at most."""
     weight: float = 1.0
     """What its logits are multiplied by before they are added to AsRRN's."""
+    learnt_without_references: tuple[str, ...] = ()
+    """The content keys of the questions that it was trained on although they have no top reference."""
 
 
 class NetworkConfig(Struct, frozen=True, omit_defaults=True):
@@ -75,6 +77,7 @@ class NetworkConfig(Struct, frozen=True, omit_defaults=True):
     encoder: EncoderConfig
     graph: GraphConfig | None = None
     reader: ReaderConfig | None = None
+    cross_encoder: CrossEncoderConfig | None = None
 
 
 class Origin(Struct, frozen=True, omit_defaults=True):

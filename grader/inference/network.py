@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from grader.arrays import Floats, Ints
 from grader.inference.heads import QuestionHead
 from grader.inference.nodes import QuestionNodes
+from grader.inference.pairs import PairNetwork
 from grader.inference.tokens import TextTokenizer, Tokens
 
 if TYPE_CHECKING:  # Opening a bundle does not load the runtime.
@@ -27,6 +28,10 @@ class Network(Protocol):
     @property
     def runner(self) -> "Runner":
         """Where the heads run, and the threads on which answers are related."""
+
+    @property
+    def cross_encoder(self) -> PairNetwork | None:
+        """The accurate preset's second network."""
 
     def encode(self, tokens: Tokens, done: BatchDone | None = None, heads: HeadOfEachText = ()) -> Floats:
         """One vector for each text."""

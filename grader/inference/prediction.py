@@ -7,6 +7,7 @@ from threading import Lock
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from grader.arrays import Flags, Floats, Ints, rows_by_value
 from grader.inference.blocks import cut, from_blocks, question_blocks
@@ -15,6 +16,7 @@ from grader.inference.head_graph import DeviceHeads, head_tables
 from grader.inference.heads import UNSEEN, QuestionHead
 from grader.inference.network import BatchDone, Network
 from grader.inference.nodes import QuestionNodes, question_nodes
+from grader.inference.pairs import Reading, read
 from grader.inference.tokens import Tokens
 from grader.questions.bank import QuestionBank
 from grader.questions.plain import plain_answer
@@ -78,6 +80,10 @@ class Predictor:
         heads = (self.heads.get(self.questions[index].id) for index in question_indices)
         return self.network.encode(tokens, done, heads)
 
+    def read(self, question_indices: Ints, texts: pa.Array, done: BatchDone | None = None) -> Reading:
+        """The cross-encoder's part, whose logits are the `extra_logits` that `predict_rows` takes."""
+        return read(self.network.cross_encoder, self.questions, question_indices, texts, done)
+
     def predict_rows(
         self, question_indices: Ints, tokens: Tokens, vectors: Floats, extra_logits: Floats | None = None
     ) -> Predictions:
@@ -135,7 +141,8 @@ class Predictor:
             tokens = self.network.tokenizer.tokenise(list(answers.texts))
             indices = np.array([self.question_indices[key] for key in answers.question_ids], int)
             vectors = self.encode(indices, tokens) if vectors is None else vectors
-            own = self.predict_rows(indices, tokens, vectors).logits
+            reading = self.read(indices, pa.array(answers.texts, pa.string()))
+            own = self.predict_rows(indices, tokens, vectors, reading.logits).logits
             logits[:, : own.shape[1]] = own
         return logits
 

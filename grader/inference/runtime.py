@@ -3,21 +3,32 @@
 import os
 from ctypes import CDLL, byref, c_int
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
 from grader.arrays import Floats, Ints
 from grader.errors import GraderError
 from grader.inference.architectures import architecture_of
 from grader.inference.blocks import cut, relate_by_question, relate_in_blocks, whole_groups
-from grader.inference.bundle import ENCODERS, PROBE, RELATION, WEIGHTS, Bundle
-from grader.inference.manifest import Content, Files, NetworkConfig
+from grader.inference.bundle import (
+    CROSS_ENCODERS,
+    CROSS_TOKENIZER,
+    ENCODERS,
+    PROBE,
+    RELATION,
+    WEIGHTS,
+    Bundle,
+)
+from grader.inference.manifest import Content, CrossEncoderConfig, Files, NetworkConfig
 from grader.inference.network import BatchDone, HeadOfEachText
 from grader.inference.nodes import GRAPH_INPUTS, QuestionNodes
+from grader.inference.pairs import CREDITS, PairGraph
 from grader.inference.prediction import Predictor
 from grader.inference.sessions import OnDevice, Runner, Session, has_cuda_provider, load_cuda_libraries
 from grader.inference.tokens import TextTokenizer, Tokens, batches
-from grader.questions.bank import Question
+from grader.questions.bank import Question, Reference
 
 DEVICES = ("auto", "cpu", "cuda")
 
@@ -90,11 +101,29 @@ class Graphs:
         self._pooler = runner.load(files[pooler]) if pooler else None
         self._vector_size = config.encoder.vector_size
         self.batch_tokens = _BATCH_TOKENS[runner.kind]
+        self._pair_sessions: dict[str, Session] = {}
+        self.cross_encoder = (
+            self._load_cross_encoder(files, config.cross_encoder) if config.cross_encoder else None
+        )
+
+    def _load_cross_encoder(self, files: Files, config: CrossEncoderConfig) -> PairGraph:
+        graph, weights = files[CROSS_ENCODERS[self.for_device]], {WEIGHTS: files[WEIGHTS]}
+        session = self._pair_sessions["cross-encoder"] = self.runner.load(
+            graph, weights, unsigned=self.unsigned
+        )
+        tokenizer = TextTokenizer(str(files[CROSS_TOKENIZER], "utf-8"), config.transformer.max_length)
+        return PairGraph(config, tokenizer, partial(self._run_transformer, session, tokenizer, CREDITS))
 
     @property
     def sessions(self) -> dict[str, Session]:
         pooler = {"pooler": self._pooler} if self._pooler else {}
-        return {"encoder": self._encoder, **pooler, "relation": self._relation, "heads": self.runner.heads}
+        return {
+            "encoder": self._encoder,
+            **pooler,
+            **self._pair_sessions,
+            "relation": self._relation,
+            "heads": self.runner.heads,
+        }
 
     @classmethod
     def of(
@@ -119,14 +148,19 @@ class Graphs:
         return pooled
 
     def run_encoder(self, tokens: Tokens, done: BatchDone | None = None) -> Floats:
-        vectors = np.empty((len(tokens), self._vector_size), np.float32)
-        lengths, padding = self.tokenizer.input_lengths(tokens), 0.0
+        return self._run_transformer(self._encoder, self.tokenizer, self._vector_size, tokens, done)
+
+    def _run_transformer(
+        self, session: Session, tokenizer: TextTokenizer, width: int, tokens: Tokens, done: BatchDone | None
+    ) -> Floats:
+        vectors = np.empty((len(tokens), width), np.float32)
+        lengths, padding = tokenizer.input_lengths(tokens), 0.0
         if self.for_device == "cuda":
             lengths, padding = np.maximum(lengths, _CUDA_SHORTEST), _CUDA_PADDING
 
         def run(rows: Ints) -> None:
-            ids, own_lengths = self.tokenizer.add_special_tokens(tokens, rows)
-            vectors[rows] = self._encoder.run({"tokens": ids, "lengths": own_lengths})[0]
+            ids, own_lengths = tokenizer.add_special_tokens(tokens, rows)
+            vectors[rows] = session.run({"tokens": ids, "lengths": own_lengths})[0]
             if done:
                 done(rows)
 
@@ -200,9 +234,13 @@ def start(bundle: Bundle, device: str, *, threads: int | None = None, gpu: int =
 
 
 def _trial_run(graphs: Graphs) -> None:
-    predictor = Predictor(graphs, {"trial": Question("trial", "Does it run?", (0, 1))}, {})
+    question = Question("trial", "Does it run?", (0, 1), references=(Reference("yes", 1, "Yes."),))
+    predictor = Predictor(graphs, {question.id: question}, {})
     indices, tokens = np.zeros(1, int), graphs.tokenizer.tokenise(["It does."])
-    if not np.isfinite(predictor.predict_rows(indices, tokens, graphs.encode(tokens)).probabilities).all():
+    extra = predictor.read(indices, pa.array(["It does."])).logits
+    if not np.isfinite(
+        predictor.predict_rows(indices, tokens, graphs.encode(tokens), extra).probabilities
+    ).all():
         raise RuntimeError("its results were not numbers")
 
 

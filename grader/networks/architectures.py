@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from torch import Tensor
 
 from grader.inference.architectures import ASRRN, SENTENCE_LSTM, architecture_of
-from grader.inference.manifest import GraphConfig, NetworkConfig, ReaderConfig
+from grader.inference.bundle import CROSS_TOKENIZER, TOKENIZER
+from grader.inference.manifest import Files, GraphConfig, NetworkConfig, ReaderConfig
 from grader.inference.network import Architecture
+from grader.networks.cross_encoder import CrossModel
 from grader.networks.encoder import Encoder
 from grader.networks.model import GraphModel, Model
 from grader.networks.sentence_lstm import SentenceModel
@@ -26,7 +28,10 @@ def new_model(
     return _MODELS[architecture](encoder, configs[architecture], tokenizer_json).eval()
 
 
-def model_from_weights(config: NetworkConfig, tokenizer_json: str, weights: Mapping[str, Tensor]) -> Model:
-    model = _MODELS[architecture_of(config)](Encoder(config.encoder), config, tokenizer_json)
+def model_from_weights(config: NetworkConfig, files: Files, weights: Mapping[str, Tensor]) -> Model:
+    """`files` hold the tokenizers."""
+    model = _MODELS[architecture_of(config)](Encoder(config.encoder), config, str(files[TOKENIZER], "utf-8"))
+    if config.cross_encoder:
+        model.cross_encoder = CrossModel(config.cross_encoder, str(files[CROSS_TOKENIZER], "utf-8"))
     model.load_state_dict(weights)
     return model.eval()

@@ -8,7 +8,7 @@ import numpy as np
 import safetensors.torch
 
 from grader.arrays import Floats
-from grader.inference.bundle import TOKENIZER, WEIGHTS
+from grader.inference.bundle import CROSS_TOKENIZER, TOKENIZER, WEIGHTS
 from grader.inference.manifest import CheckpointManifest, read_sealed
 from grader.inference.prediction import Predictor
 from grader.networks.architectures import model_from_weights
@@ -23,15 +23,18 @@ class Checkpoint(TrainingState):
 
     def saved_network(self) -> SavedNetwork:
         weights = safetensors.torch.save(to_file_names(self.model.state_dict()))
-        return SavedNetwork(
-            self.model.config, {WEIGHTS: weights, TOKENIZER: self.model.tokenizer.json.encode()}
-        )
+        return SavedNetwork(self.model.config, {WEIGHTS: weights, **tokenizer_files(self.model)})
+
+
+def tokenizer_files(model: Model) -> dict[str, bytes]:
+    networks = {TOKENIZER: model, CROSS_TOKENIZER: model.cross_encoder}
+    return {name: network.tokenizer.json.encode() for name, network in networks.items() if network}
 
 
 def load_model(network: SavedNetwork) -> Model:
     weights = safetensors.torch.load(bytes(network.files[WEIGHTS]))
     state_dict = restored_weights(weights) if network.weights_as_exported else from_file_names(weights)
-    return model_from_weights(network.config, str(network.files[TOKENIZER], "utf-8"), state_dict)
+    return model_from_weights(network.config, network.files, state_dict)
 
 
 def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:

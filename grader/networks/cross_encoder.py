@@ -7,7 +7,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from grader.inference.manifest import CrossEncoderConfig
+from grader.inference.pairs import CREDITS
+from grader.inference.tokens import TextTokenizer
 from grader.networks.encoder import Dense, Int8Embedding, Layout
+from grader.networks.model import TextModel
 
 _MASKED = -30_000.0
 """Added to the attention scores of padding. It is finite in fp16."""
@@ -79,17 +82,17 @@ class CrossEncoder(nn.Module):
 
     def __init__(self, config: CrossEncoderConfig) -> None:
         super().__init__()
-        self.config, sizes = config, config.transformer
+        sizes = config.transformer
         self.embeddings = _table(sizes.vocab_size, sizes.hidden_size)
         self.norm = nn.LayerNorm(sizes.hidden_size, sizes.layer_norm_eps)
         self.layers = nn.ModuleList(DisentangledLayer(config) for _ in range(sizes.num_layers))
         self.pooler = Dense(sizes.hidden_size, sizes.hidden_size)
-        self.classifier = nn.Linear(sizes.hidden_size, 3)
+        self.classifier = nn.Linear(sizes.hidden_size, CREDITS)
         self.register_buffer("buckets", _buckets(config), persistent=False)
 
     def forward(self, tokens: Tensor, lengths: Tensor) -> Tensor:
         """Pairs' token ids [B, L] and lengths [B] to the logits [B, 3] of no, half and full credit."""
-        size, middle = tokens.shape[1], self.config.transformer.max_length
+        size, middle = tokens.shape[1], len(self.buckets) // 2
         layout = Layout(lengths, size)
         mask = (1 - layout.mask[:, None].float()) * _MASKED
         distances = torch.arange(-size, size, device=tokens.device)
@@ -100,3 +103,15 @@ class CrossEncoder(nn.Module):
         pooled = functional.gelu(self.pooler(layout.unpack(states)[:, :1]))
         # Not a matrix product, whose kernel, and so its rounding, depends on the number of rows.
         return (pooled.float() * self.classifier.weight).sum(-1) + self.classifier.bias
+
+
+class CrossModel(TextModel):
+    """The cross-encoder with its tokenizer. Its vector for a pair is the three logits."""
+
+    encoder: CrossEncoder
+
+    def __init__(self, config: CrossEncoderConfig, tokenizer_json: str) -> None:
+        super().__init__()
+        self.config = config
+        self.encoder = CrossEncoder(config)
+        self.tokenizer = TextTokenizer(tokenizer_json, config.transformer.max_length)

@@ -15,8 +15,9 @@ from grader.inference.head_graph import cpu_runner
 from grader.inference.manifest import GraphConfig, NetworkConfig
 from grader.inference.network import BatchDone, HeadOfEachText
 from grader.inference.nodes import QuestionNodes
+from grader.inference.pairs import PairNetwork
 from grader.inference.sessions import Runner
-from grader.inference.tokens import Tokens, batches
+from grader.inference.tokens import TextTokenizer, Tokens, batches
 from grader.networks.asrrn import AsRRN
 from grader.networks.encoder import Encoder
 
@@ -37,35 +38,15 @@ def from_file_names(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {".".join(_NAMES_IN_CODE.get(p, p) for p in key.split(".")): w for key, w in weights.items()}
 
 
-class Model(nn.Module):
-    """An encoder, and a `graph` that relates its vectors. Each architecture is a subclass."""
+class TextModel(nn.Module):
+    """A transformer with its tokenizer, which gives one vector for each text."""
 
-    graph: nn.Module
-
-    def __init__(self, encoder: Encoder, config: NetworkConfig, tokenizer_json: str) -> None:
-        super().__init__()
-        self.encoder = encoder
-        self.architecture = architecture_of(config)
-        self.tokenizer = self.architecture.tokenizer_class(tokenizer_json, encoder.config.max_length)
-        self._config = config
-
-    @property
-    def config(self) -> NetworkConfig:
-        """Pruning replaces the encoder, so its part is read anew."""
-        return msgspec.structs.replace(self._config, encoder=self.encoder.config)
-
-    @property
-    def pooler(self) -> nn.Module:
-        """The module of the architecture's `pooler_file`."""
-        return nn.Identity()
+    encoder: nn.Module
+    tokenizer: TextTokenizer
 
     @property
     def device(self) -> torch.device:
-        return self.encoder.positions.device
-
-    @property
-    def runner(self) -> Runner:
-        return cpu_runner()
+        return next(self.parameters()).device
 
     def tensor(self, array: Floats | Ints) -> Tensor:
         return torch.as_tensor(array, device=self.device)
@@ -90,14 +71,6 @@ class Model(nn.Module):
     def run_encoder(self, tokens: Tokens, done: BatchDone | None = None) -> Floats:
         return self.vectors(tokens, budget=1024, padding=0.3).cpu().numpy()
 
-    @torch.no_grad()
-    def run_pooler(self, vectors: Floats) -> Floats:
-        with torch.autocast(self.device.type, enabled=False):
-            return self.pooler(self.tensor(vectors)).cpu().numpy()
-
-    def encode(self, tokens: Tokens, done: BatchDone | None = None, heads: HeadOfEachText = ()) -> Floats:
-        return self.architecture.encode(self, tokens, done, heads)
-
     def observe_inputs(
         self, layers: Iterable[nn.Module], hook: Callable[..., None], tokens: Tokens, count: int
     ) -> None:
@@ -106,6 +79,45 @@ class Model(nn.Module):
         self.run_encoder(tokens.take(np.random.default_rng(0).permutation(len(tokens))[:count]))
         for handle in handles:
             handle.remove()
+
+
+class Model(TextModel):
+    """An encoder, and a `graph` that relates its vectors. Each architecture is a subclass."""
+
+    encoder: Encoder
+    graph: nn.Module
+    cross_encoder: PairNetwork | None
+
+    def __init__(self, encoder: Encoder, config: NetworkConfig, tokenizer_json: str) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.architecture = architecture_of(config)
+        self.tokenizer = self.architecture.tokenizer_class(tokenizer_json, encoder.config.max_length)
+        self._config = config
+        self.cross_encoder = None
+
+    @property
+    def config(self) -> NetworkConfig:
+        """Pruning replaces the encoder, and a cross-encoder is added last, so their parts are read anew."""
+        cross = self.cross_encoder.config if self.cross_encoder else None
+        return msgspec.structs.replace(self._config, encoder=self.encoder.config, cross_encoder=cross)
+
+    @property
+    def pooler(self) -> nn.Module:
+        """The module of the architecture's `pooler_file`."""
+        return nn.Identity()
+
+    @property
+    def runner(self) -> Runner:
+        return cpu_runner()
+
+    @torch.no_grad()
+    def run_pooler(self, vectors: Floats) -> Floats:
+        with torch.autocast(self.device.type, enabled=False):
+            return self.pooler(self.tensor(vectors)).cpu().numpy()
+
+    def encode(self, tokens: Tokens, done: BatchDone | None = None, heads: HeadOfEachText = ()) -> Floats:
+        return self.architecture.encode(self, tokens, done, heads)
 
     def encode_texts(self, texts: list[str]) -> Floats:
         return self.encode(self.tokenizer.tokenise(texts))

@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.torch
-from safetensors import SafetensorError
 from torch import Tensor
 from torch.nn import functional
 
 from grader.errors import GraderError
 from grader.inference.manifest import CrossEncoderConfig, EncoderConfig
-from grader.networks.cross_encoder import CrossEncoder
+from grader.networks.cross_encoder import CrossModel
 
 NLI_MODEL = "cross-encoder/nli-deberta-v3-xsmall"
 _REVISIONS = {NLI_MODEL: "a150876415327c80daeff35ca6f68f5ed8cf5c24"}
@@ -45,8 +44,7 @@ _LAYER = {
 _REMEDY = f"give --cross-encoder a folder with the {', '.join(_FILES)} of a model such as {NLI_MODEL}."
 
 
-def load_nli(name: str) -> tuple[CrossEncoder, str]:
-    """The network, and its tokenizer's JSON."""
+def load_nli(name: str) -> CrossModel:
     local = Path(name).is_dir()
     folder = Path(name) if local else _download(name)
     source, revision = (folder.resolve().name, "local") if local else (name, folder.name)
@@ -54,13 +52,16 @@ def load_nli(name: str) -> tuple[CrossEncoder, str]:
         config, tokenizer = ((folder / file).read_text(encoding="utf-8") for file in _FILES[:2])
         settings = json.loads(config)
         labels = _label_rows(name, settings)
-        network = CrossEncoder(_config(source, revision, settings))
+        model = CrossModel(_config(source, revision, settings), tokenizer)
         theirs = {key: w.float() for key, w in safetensors.torch.load_file(folder / _FILES[2]).items()}
-        network.load_state_dict(network.state_dict() | _weights(theirs, network.config.transformer, labels))
-    except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
+        ours = _weights(theirs, model.config.transformer, labels)
+        model.encoder.load_state_dict(model.encoder.state_dict() | ours)
+    except GraderError:
+        raise
+    except Exception as error:  # A damaged tokenizer.json raises a plain Exception.
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).splitlines()[0]
         raise GraderError(f"Cannot load the cross-encoder '{name}' ({cause}). Instead, {_REMEDY}") from error
-    return network.eval(), tokenizer
+    return model.eval()
 
 
 def _download(name: str) -> Path:

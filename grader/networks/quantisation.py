@@ -12,7 +12,7 @@ from torch import Tensor
 
 from grader.inference.tokens import Tokens
 from grader.networks.encoder import Dense, Int8Embedding
-from grader.networks.model import Model, from_file_names, to_file_names
+from grader.networks.model import TextModel, from_file_names, to_file_names
 
 SCALE = "_scale"
 """Ends the name of an int8 matrix's scales, one for each output channel or token."""
@@ -24,7 +24,7 @@ _CALIBRATION_TEXTS = 1500
 _WIDER_GRID = 1.03
 
 
-def calibrate_activations(model: Model, tokens: Tokens) -> None:
+def calibrate_activations(model: TextModel, tokens: Tokens) -> None:
     """Record the range of each dense layer's input over a sample of the texts.
 
     A few texts would miss the extremes, so they only widen the ranges that the model had.
@@ -76,7 +76,7 @@ def _round_rows(matrix: Tensor) -> tuple[Tensor, Tensor]:
     return (matrix / scales[:, None]).round().clamp(-127, 127).to(torch.int8), scales
 
 
-def stored_weights(model: Model, precision: str) -> dict[str, Tensor]:
+def stored_weights(model: TextModel, precision: str) -> dict[str, Tensor]:
     """The model's weights as the graphs read them: dense matrices as [in, out], and int8 unless fp32."""
     stored = dict(model.state_dict())
     for name, layer in model.named_modules():

@@ -7,6 +7,9 @@ from functools import cached_property
 
 from grader.text import digest, fold_case
 
+PICKED = "picked-"
+"""Starts the id of a reference that training picked from the graded answers."""
+
 
 @dataclass(frozen=True)
 class Reference:

@@ -222,6 +222,10 @@ class Scorer:
         # The checks that read only the texts run while the network does.
         with ThreadPoolExecutor(1) as pool:
             checking = pool.submit(check_texts, bundle, asked, texts, typed, tokens)
-            vectors = predictor.encode(indices, tokens, done)
-            prediction = predictor.predict_rows(indices, tokens, vectors)
-        return Inspection.of(asked, policies, checking.result(), vectors, prediction)
+            # A cross-encoder takes nearly all the time, so it is the one to report progress.
+            vectors = predictor.encode(indices, tokens, None if predictor.network.cross_encoder else done)
+            reading = predictor.read(indices, texts, done)
+            prediction = predictor.predict_rows(indices, tokens, vectors, reading.logits)
+        checks = checking.result()
+        checks.doubts[Reason.TOO_LONG] |= reading.overflows
+        return Inspection.of(asked, policies, checks, vectors, prediction)

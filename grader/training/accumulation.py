@@ -13,7 +13,7 @@ import numpy as np
 from grader.arrays import Flags
 from grader.errors import GraderError
 from grader.export.forecast import AGREEMENTS
-from grader.inference.bundle import TOKENIZER, WEIGHTS, Bundle, evidence_key, open_bundle
+from grader.inference.bundle import CROSS_TOKENIZER, TOKENIZER, WEIGHTS, Bundle, evidence_key, open_bundle
 from grader.inference.calibration import Calibration, known_thresholds
 from grader.inference.heads import UNSEEN, QuestionHead
 from grader.inference.manifest import (
@@ -46,7 +46,7 @@ class Base:
     @classmethod
     def of(cls, bundle: Bundle, files: Files | None = None, *, weights_as_exported: bool = True) -> "Base":
         files = files or bundle.files
-        own = {name: files[name] for name in (WEIGHTS, TOKENIZER, HISTORY) if name in files}
+        own = {name: files[name] for name in (WEIGHTS, TOKENIZER, CROSS_TOKENIZER, HISTORY) if name in files}
         return cls(bundle, SavedNetwork(bundle.manifest.network, own, weights_as_exported))
 
 

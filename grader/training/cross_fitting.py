@@ -39,6 +39,7 @@ class CachedNetwork:
     ) -> None:
         self.tokenizer, self.to_device, self.relate = network.tokenizer, network.to_device, network.relate
         self.runner, self._network, self._precision = network.runner, network, precision
+        self.cross_encoder = network.cross_encoder
         self._vectors: dict[bytes, Floats] = {}
 
     def encode(self, tokens: Tokens, done: BatchDone | None = None, heads: HeadOfEachText = ()) -> Floats:

@@ -28,6 +28,14 @@ _LINEAR_SCALE = 0.25
 _NEGATIVES_WEIGHT = 0.2
 
 
+def batches_by_length(lengths: Ints, size: int, random: np.random.Generator) -> list[Ints]:
+    """The rows of batches of similar length, in random order."""
+    order = random.permutation(len(lengths))
+    sorted_together = np.arange(len(order)) // (_SORTED_BATCHES * size)
+    order = order[np.lexsort((lengths[order], sorted_together))]
+    return [order[start : start + size] for start in random.permutation(np.arange(0, len(order), size))]
+
+
 class TrainingBatch(NamedTuple):
     tokens: Tokens
     question_indices: Ints
@@ -82,22 +90,18 @@ class FineTuning:
         return [self.linear]
 
     def epoch(self) -> list[TrainingBatch]:
-        """Batches of similar length, in random order."""
         graded = self.training
         if self.augment:
             graded += augmentations(self.bank, graded, random.Random(self.random.random()))
         tokens = self.model.tokenizer.tokenise(list(graded.texts))
         question_indices = np.array([self.indices[question_id] for question_id in graded.question_ids])
-        order = self.random.permutation(len(tokens))
-        sorted_together = np.arange(len(order)) // (_SORTED_BATCHES * self.batch)
-        order = order[np.lexsort((tokens.lengths[order], sorted_together))]
-        starts = self.random.permutation(np.arange(0, len(order), self.batch))
+        parts = batches_by_length(tokens.lengths, self.batch, self.random)
         count = len(self.questions)
-        others = (question_indices + self.random.integers(1, max(count, 2), len(order))) % count
+        others = (question_indices + self.random.integers(1, max(count, 2), len(tokens))) % count
         self.steps = 0
         return [
             TrainingBatch(tokens.take(rows), question_indices[rows], graded.labels[rows], others[rows])
-            for rows in (order[start : start + self.batch] for start in starts)
+            for rows in parts
         ]
 
     def loss(self, batch: TrainingBatch, *, warmed_up: bool) -> Tensor:

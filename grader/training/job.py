@@ -200,8 +200,10 @@ def _plan(
     """What to train on, by which method, and the questions to keep as they are."""
     required = options.required_method
     if not kept:
-        return course, required or (best_method(course.grades.training) if can_tune() else "heads"), None
-    if kept.network_can_stay and required in (None, "heads"):
+        tunes = required or options.has_cross_encoder or can_tune()
+        return course, options.method_for(course.grades.training) if tunes else "heads", None
+    lacks_cross_encoder = options.has_cross_encoder and not kept.base.network.config.cross_encoder
+    if kept.network_can_stay and required in (None, "heads") and not lacks_cross_encoder:
         return course, "heads", kept
     encoder = kept.base.bundle.manifest.origin.encoder
     if encoder != starter.manifest.origin.encoder and not options.encoder:
@@ -211,12 +213,12 @@ def _plan(
         )
     # Without torch this fails, since falling back to heads would weaken the kept questions unasked.
     course = kept.with_their_grades(course)
-    return course, required or best_method(course.grades.training), None
+    return course, options.method_for(course.grades.training), None
 
 
 def _better_method(method: str, course: Course, kept: Kept | None) -> str | None:
     training = course.grades.training
-    if method == best_method(training):
+    if method != "heads" or method == best_method(training):
         return None
     whole_course = best_method(kept.grades.training + training if kept else training)
     return None if whole_course == method else whole_course

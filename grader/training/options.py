@@ -57,8 +57,11 @@ class Options:
         check_precision(self.precision)
         check_device(self.device)
         find_preset(self.preset, own_encoder=False)
-        if self.cross_encoder and self.preset != "accurate":
-            raise GraderError("--cross-encoder applies to --preset accurate. Add that, or leave it out.")
+        if self.cross_encoder and not self.has_cross_encoder:
+            raise GraderError(
+                "--cross-encoder applies to --preset accurate, and not to --method heads or the "
+                "sentence-LSTM. Add the preset, or leave it out."
+            )
         if self.method not in ("auto", *_CHOICES):
             raise GraderError(
                 f"There is no method '{self.method}'. Choose auto or one of: {', '.join(_CHOICES)}."
@@ -72,6 +75,15 @@ class Options:
             raise GraderError(
                 "--encoder, --epochs and --steps apply to full fine-tuning. Leave out --method."
             )
+
+    @property
+    def has_cross_encoder(self) -> bool:
+        return self.preset == "accurate" and self.architecture is ASRRN and self.method != "heads"
+
+    def method_for(self, training: LabelledAnswers) -> str:
+        """The method that was asked for, else the best. A cross-encoder is tuned, however few the grades."""
+        best = best_method(training)
+        return self.required_method or ("brief" if best == "heads" and self.has_cross_encoder else best)
 
     @property
     def required_method(self) -> str | None:

@@ -7,11 +7,10 @@ import numpy as np
 
 from grader.arrays import Flags, Floats, Ints
 from grader.inference.kmeans import kmeans_medoids
-from grader.questions.bank import Question, QuestionBank, Reference
+from grader.questions.bank import PICKED, Question, QuestionBank, Reference
 from grader.responses.labelled import LabelledAnswers
 from grader.text import digest, fold_case
 
-_PICKED = "picked-"
 _PER_SCORE = 4
 _ANSWERS_PER_REFERENCE = 3
 _MOST_CHARACTERS = 1000
@@ -37,7 +36,7 @@ def pick_references(
         if len(rows) and all(reference.score != score for reference in question.references):
             count = int(np.clip(len(rows) // _ANSWERS_PER_REFERENCE, 1, _PER_SCORE))
             for row in rows[kmeans_medoids(vectors[rows], count, np.random.default_rng(0))[0]]:
-                name = f"{_PICKED}{digest([question.id, fold_case(texts[row])])[:8]}"
+                name = f"{PICKED}{digest([question.id, fold_case(texts[row])])[:8]}"
                 picked[name] = Reference(name, score, texts[row].strip())
     return tuple(picked.values())
 
@@ -58,10 +57,7 @@ def with_picked(questions: QuestionBank, picked: dict[str, tuple[Reference, ...]
 def were_picked(questions: QuestionBank, graded: LabelledAnswers) -> Flags:
     """Which answers an earlier training made references. They would be evidence for themselves."""
     picked = {
-        (q.id, fold_case(r.text))
-        for q in questions.values()
-        for r in q.references
-        if r.id.startswith(_PICKED)
+        (q.id, fold_case(r.text)) for q in questions.values() for r in q.references if r.id.startswith(PICKED)
     }
     found = np.array(
         [(q, fold_case(text)) in picked for q, text in zip(graded.question_ids, graded.texts, strict=True)]

@@ -12,6 +12,7 @@ from grader.networks.model import Model
 from grader.responses.labelled import Grades
 from grader.scoring.legibility import fragmentation_limit, token_kinds
 from grader.training.course import Course
+from grader.training.cross_encoding import blend, tune_cross_encoder
 from grader.training.folds import held_out_part
 from grader.training.methods import fine_tune, tune_briefly
 from grader.training.options import Options
@@ -31,11 +32,17 @@ After fine-tuning on istudio, the best temperature for the starter's held-out qu
 def tune(course: Course, method: str, options: Options, run: Run) -> Checkpoint:
     device = _torch_device(options.device)
     grades = course.grades if method == "brief" or options.folds else _with_validation(course.grades)
+    cross = None
+    if options.has_cross_encoder:  # First, so that a failed download costs no training.
+        cross = tune_cross_encoder(course.questions, grades, options, run, device, brief=method == "brief")
     torch.manual_seed(options.seed)
     run.progress("Loading the encoder", 0)
     start = starting_point(options.encoder, options.steps, options.architecture)
     model = start.model.to(device)
     fitted = _FIT[method](model, course.questions, grades, options, run)
+    if cross:
+        run.progress("Blending the two networks", 0)
+        fitted = blend(model, cross, course.questions, fitted, options.seed)
     if start.starter and method == "brief":
         known = start.starter.word_order
         word_order = WordOrder.calibrated(
