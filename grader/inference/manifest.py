@@ -46,7 +46,9 @@ class GraphConfig(Struct, frozen=True):
     state_size: int = field(name="state", default=64)
     steps: int = 2
     containment: bool = False
-    """Whether the graph sees how far an answer and a reference contain each other. That of 0.1.0 does not."""
+    """Whether the graph sees how far an answer contains a reference. That of 0.1.0 does not."""
+    centroid_gain: float = 0.0
+    """How much the nearest-centroid vote grows with each further reference that every level has."""
 
 
 class ReaderConfig(Struct, frozen=True):
