@@ -14,7 +14,7 @@ import pytest
 import torch
 import transformers
 from conftest import ENDINGS, EXAMPLES, OPENINGS, invented_grades, run_grader
-from pyarrow.csv import write_csv
+from pyarrow.csv import read_csv, write_csv
 from test_cuda_kernels import load, without_kernel
 
 import grader
@@ -197,7 +197,7 @@ def test_a_review_runs_to_its_end(model, tmp_path):
     with grader.Review(tmp_path / "class.csv", model=model) as review:
         while (item := review.next()) is not None:
             review.grade(item, 0)
-    statuses = grader.read_responses(tmp_path / "class.scored.csv")["status"].to_pylist()
+    statuses = read_csv(tmp_path / "class.scored.csv")["status"].to_pylist()
     assert len(statuses) == 24
     assert "review" not in statuses
 
