@@ -170,7 +170,9 @@ def take_in(
                 connection.execute(
                     "INSERT INTO intakes VALUES (NULL,?,?,?,?)", (origin, written, sha256, saved)
                 )
-    return Intake(path, counts["grades"], counts["withdrawn"], counts["comments"], found.unplaced, found.older)
+    return Intake(
+        path, counts["grades"], counts["withdrawn"], counts["comments"], found.unplaced, found.older
+    )
 
 
 def _find(view: View, store: GradeStore, facts: Circumstances) -> Edits:
