@@ -1,7 +1,7 @@
 """Choosing the answers that are most worth grading by hand, and writing them out for one or more people."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
@@ -19,6 +19,8 @@ from grader.grades.store import STORE_NAME, GradeStore
 from grader.inference.heads import vector_prior
 from grader.jobs.file import gather_grades, read_with_grades
 from grader.jobs.job import Job, plan_job, scored_name
+from grader.questions.bank import Question
+from grader.questions.plain import key_under, plain_answer
 from grader.records import Kind, check_replaceable
 from grader.responses.columns import DEFAULTS, ReadOptions, free_names
 from grader.responses.labelled import RANDOM, SAMPLED, VARIED
@@ -27,7 +29,7 @@ from grader.responses.sources import Source, name_of
 from grader.responses.writing import write_answers
 from grader.scoring.scorer import Scorer
 from grader.tables.formats import check_writable
-from grader.text import answer_key, quote_name
+from grader.text import quote_name
 
 RANDOM_SHARE = 0.2
 """This share is drawn at random, so that training can tell whether the rest are easier than usual."""
@@ -166,24 +168,22 @@ def _pick(
             f"{name} has no answer to any known question. Check the questions: "
             "'grader init' drafts them from the file, and --questions names them."
         )
-    chosen: list[tuple[int, int, str]] = []
-    remaining = {}
+    pools = []
     for index, rows in rows_by_value(indices):
-        if index < 0:
-            continue
-        question = predictor.questions[index]
-        # Sorted before they are shuffled, so that the order of the file does not matter.
-        random = np.random.default_rng([seed, int(question.fingerprint, 16)])
-        rows = random.permutation(rows[np.argsort(texts[rows], kind="stable")])
-        own = texts[rows].tolist()
-        keys = [answer_key(text) for text in own]
-        references = [answer_key(reference.text) for reference in question.references]
-        ungraded, known = _distinct(keys, graded[rows] | predictor.seen(question.id, own), references)
-        if ungraded:
-            picks = list(_choose(scorer, index, own, ungraded, known, count))
-            copies = Counter(keys)
-            chosen += sorted((int(rows[at]), copies[keys[at]], how) for at, how in picks)
-            remaining[question.id] = len(ungraded) - len(picks)
+        if index >= 0:
+            question = predictor.questions[index]
+            # Sorted before they are shuffled, so that the order of the file does not matter.
+            random = np.random.default_rng([seed, int(question.fingerprint, 16)])
+            rows = random.permutation(rows[np.argsort(texts[rows], kind="stable")])
+            seen = predictor.seen(question.id, texts[rows].tolist())
+            pools.append(_Pool.of(question, rows.tolist(), texts, graded[rows] | seen, count))
+    varied = dict(_choose(scorer, [pool for pool in pools if pool.varied], texts))
+    chosen, remaining = [], {}
+    for pool in pools:
+        picks = dict.fromkeys(pool.drawn, RANDOM) | dict.fromkeys(varied.get(pool.question.id, ()), VARIED)
+        chosen += [(row, pool.copies[row], picks[row]) for row in sorted(picks)]
+        if picks:
+            remaining[pool.question.id] = len(pool.copies) - len(picks)
     if not chosen:
         raise GraderError(
             f"{name} has no ungraded answer left: each is blank, or its text has a grade or is "
@@ -196,39 +196,56 @@ def _pick(
     return picked, remaining
 
 
-def _distinct(keys: list[str], graded: Flags, references: list[str]) -> tuple[list[int], list[int]]:
-    """The index of one answer for each ungraded text, and of one for each graded text. None is blank."""
-    known = {key: at for at, key in enumerate(keys) if key and graded[at]}
-    skipped = {"", *known, *references}
-    ungraded: dict[str, int] = {}
-    for at, key in enumerate(keys):
-        if key not in skipped:
-            ungraded.setdefault(key, at)
-    return list(ungraded.values()), list(known.values())
+@dataclass(frozen=True)
+class _Pool:
+    """One question's answers, with one row for each text. None is blank."""
+
+    question: Question
+    copies: dict[int, int]
+    """For each ungraded text, how many rows have it."""
+    drawn: list[int]
+    known: list[int]
+    """Graded, or drawn and so soon to be."""
+    candidates: list[int]
+    varied: int
+    """How many of the candidates to choose."""
+
+    @classmethod
+    def of(cls, question: Question, rows: list[int], texts: np.ndarray, graded: Flags, count: int) -> "_Pool":
+        """`rows` are in random order, and `graded` has a flag for each."""
+        keys = [key_under(question, text) for text in texts[rows]]
+        known = {key: row for key, row, flag in zip(keys, rows, graded, strict=True) if key and flag}
+        skipped = {"", *known, *(key_under(question, reference.text) for reference in question.references)}
+        first: dict[str, int] = {}
+        for key, row in zip(keys, rows, strict=True):
+            if key not in skipped:
+                first.setdefault(key, row)
+        ungraded, counts = list(first.values()), Counter(keys)
+        varied = 0 if len(first) <= count else min(count - int(np.ceil(RANDOM_SHARE * count)), _MAX_VARIED)
+        drawn, candidates = ungraded[: count - varied], ungraded[count - varied :][:_POOL_SIZE]
+        copies = {row: counts[key] for key, row in first.items()}
+        return cls(question, copies, drawn, [*drawn, *known.values()][:_POOL_SIZE], candidates, varied)
 
 
-def _choose(
-    scorer: Scorer, index: int, texts: list[str], ungraded: list[int], known: list[int], count: int
-) -> Iterator[tuple[int, str]]:
-    """`count` of one question's `ungraded` answers, which are in random order, and how each was chosen."""
-    varied = 0 if len(ungraded) <= count else min(count - int(np.ceil(RANDOM_SHARE * count)), _MAX_VARIED)
-    drawn, pool = ungraded[: count - varied], ungraded[count - varied :][:_POOL_SIZE]
-    yield from ((at, RANDOM) for at in drawn)
-    if not varied:
-        return
-    known = [*drawn, *known][:_POOL_SIZE]
-    question = scorer.predictor.questions[index]
-    predictor = scorer.scorer_of(question.id).predictor
-    tokens = predictor.network.tokenizer.tokenise([texts[at] for at in known + pool])
-    indices = np.full(len(tokens), predictor.question_indices[question.id])
-    vectors = predictor.encode(indices, tokens)
-    uncertainty: Floats = np.ones(len(vectors))
-    if question.id in predictor.heads:
-        probabilities = predictor.predict_rows(indices, tokens, vectors).probabilities.astype(np.float64)
-        # The Gini impurity, plus a little so that no answer has a weight of zero.
-        uncertainty = 1.01 - (probabilities**2).sum(1)
-    for row in _most_informative(vectors, uncertainty, len(known), varied):
-        yield pool[row - len(known)], VARIED
+def _choose(scorer: Scorer, pools: list[_Pool], texts: np.ndarray) -> Iterator[tuple[str, list[int]]]:
+    """Each question's varied rows. Small pools go to the model together, which fills its batches."""
+    together = defaultdict(list)
+    for pool, end in zip(pools, np.cumsum([len(p.known) + len(p.candidates) for p in pools]), strict=True):
+        together[scorer.scorer_of(pool.question.id).predictor, end // scorer.chunk_rows].append(pool)
+    for (predictor, _), group in together.items():
+        answers = [[plain_answer(p.question, text) for text in texts[p.known + p.candidates]] for p in group]
+        sizes = list(map(len, answers))
+        tokens = predictor.network.tokenizer.tokenise([text for own in answers for text in own])
+        indices = np.repeat([predictor.question_indices[pool.question.id] for pool in group], sizes)
+        vectors, uncertainty = predictor.encode(indices, tokens), np.ones(len(tokens))
+        trained = np.flatnonzero(np.repeat([pool.question.id in predictor.heads for pool in group], sizes))
+        if len(trained):
+            prediction = predictor.predict_rows(indices[trained], tokens.take(trained), vectors[trained])
+            # The Gini impurity, plus a little so that no answer has a weight of zero.
+            uncertainty[trained] = 1.01 - (prediction.probabilities.astype(np.float64) ** 2).sum(1)
+        for pool, own in zip(group, np.split(np.arange(len(tokens)), np.cumsum(sizes)[:-1]), strict=True):
+            picks = _most_informative(vectors[own], uncertainty[own], len(pool.known), pool.varied)
+            yield pool.question.id, [pool.candidates[row - len(pool.known)] for row in picks]
 
 
 def _most_informative(vectors: Floats, uncertainty: Floats, known: int, count: int) -> Ints:
@@ -242,11 +259,18 @@ def _most_informative(vectors: Floats, uncertainty: Floats, known: int, count: i
     noise = _NOISE_VARIANCE
     explained = np.linalg.solve(covariance[:known, :known] + noise * np.eye(known), covariance[:known])
     covariance -= covariance[:, :known] @ explained
+    # Each grade takes an outer product from the covariance. They are kept apart, as the rows of `taken`,
+    # since all that is needed of the result is its diagonal and its rows' squared lengths.
+    variances, squares = covariance.diagonal().copy(), np.einsum("ij,ij->i", covariance, covariance)
+    taken = np.zeros((count, len(covariance)))
     picks: list[int] = []
-    for _ in range(count):
+    for step in range(count):
         # How much each row's grade would lower the summed posterior variance of all rows.
-        gains = np.einsum("ij,ij->i", covariance, covariance) / (covariance.diagonal() + noise)
+        gains = squares / (variances + noise)
         gains[:known] = gains[picks] = -1
         picks.append(best := int(gains.argmax()))
-        covariance -= np.outer(covariance[best], covariance[best] / (covariance[best, best] + noise))
+        earlier = taken[:step]
+        taken[step] = new = (covariance[best] - earlier[:, best] @ earlier) / np.sqrt(variances[best] + noise)
+        squares += new**2 * (new @ new) - 2 * new * (covariance @ new - earlier @ new @ earlier)
+        variances -= new**2
     return np.array(picks)

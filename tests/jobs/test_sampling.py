@@ -10,6 +10,7 @@ from quiz import HEADER, QUESTION_FILE, QUESTIONS, cells, save, type_grades
 
 import grader
 from grader.inference.kmeans import kmeans_medoids
+from grader.questions.bank import Question
 from grader.responses.reading import write_table
 from grader.text import answer_key
 
@@ -30,6 +31,12 @@ def test_a_sample_is_distinct_partly_random_and_the_same_in_any_row_order(tiny_m
     assert picked["human_score"].null_count == 30
     assert set(keys(grader.sample(answers[::-1], scorer, 10))) == set(keys(picked))
     assert set(keys(grader.sample(answers, scorer, 10, seed=1))) != set(keys(picked))
+
+
+def test_answers_about_html_differ_by_their_tags():
+    bank = {"q": Question("q", "Write the HTML tags that make a word bold.", (0, 1))}
+    answers = pa.table({"question_id": ["q"] * 3, "response": ["<b>hi</b>", "<i>hi</i>", "<b>hi</b>"]})
+    assert sorted(grader.sample(answers, grader.Scorer(None, bank), 5)["copies"].to_pylist()) == [1, 2]
 
 
 def test_a_sample_finds_the_rarer_kinds_of_answer():
