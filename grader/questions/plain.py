@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from grader.questions.bank import Question, QuestionBank
 from grader.tables.sheet import as_text, flags
 from grader.text import answer_key
-from grader.text.markup import ENTITY, MAY_HAVE_MARKUP, TAG, plain_text
+from grader.text.markup import ENTITY, MAY_HAVE_MARKUP, TAG, plain_text, without_html
 
 _LANGUAGE = re.compile(r"\b(x?html5?|xml|jsx|svg|web ?page)\b", re.IGNORECASE)
 _SOURCE = re.compile(r"\b(write|tags?|elements?|code|mark ?up|attributes?|entity|snippet)\b", re.IGNORECASE)
@@ -46,6 +46,14 @@ def keeps_tags(question: Question) -> bool:
 
 def plain_answer(question: Question, text: str) -> str:
     return plain_text(text, keeps_tags(question))
+
+
+def shown_answer(question: Question, text: str) -> str:
+    """For a person to read: without an editor's tags, but with the student's bullets and emoji."""
+    # No editor adds a script, and a browser would hide what the student wrote in it.
+    if ("<" not in text and "&" not in text) or "<script" in text.lower():
+        return text
+    return without_html(text, keeps_tags(question))
 
 
 def key_under(question: Question, text: str) -> str:

@@ -11,6 +11,8 @@ import yaml
 
 from grader.jobs.current import read_current
 from grader.outcomes import WHY, Status
+from grader.questions.bank import QuestionBank
+from grader.questions.plain import shown_answer
 from grader.reports.answer_groups import Answer, count_students, group_answers
 from grader.reports.pages import check_page_name, write_page
 from grader.responses.schema import GRADE_SCHEMA
@@ -57,7 +59,7 @@ def write_report(
     current = read_current(source, questions=questions, model=model, grades=grades)
     scorer = Scorer(current.model, current.questions, device=device)
 
-    answers = _by_question(current.table)
+    answers = _by_question(current.table, current.questions)
     # Unlike the bank's, the predictor's questions include the references that training picked.
     known = {question.id: question for question in scorer.predictor.questions if question.id in answers}
     max_encoded = max(_FEWEST_ENCODED, ENCODED_ANSWERS // max(len(answers), 1))
@@ -86,11 +88,14 @@ def write_report(
     )
 
 
-def _by_question(table: pa.Table) -> dict[str, list[Answer]]:
+def _by_question(table: pa.Table, questions: QuestionBank) -> dict[str, list[Answer]]:
     """Rows that differ only in the student become one Answer."""
     named = [name for name in ("student_id", "response_id") if name in table.column_names]
     students = as_text(table[named[0]]).to_pylist() if named else [""] * len(table)
-    texts = map(str.strip, as_text(table["response"]).to_pylist())
+    typed = zip(*(as_text(table[name]).to_pylist() for name in ("question_id", "response")), strict=True)
+    texts = (
+        (shown_answer(questions[key], text) if key in questions else text).strip() for key, text in typed
+    )
     columns = [as_text(table["question_id"]), *(table[name] for name in GRADE_SCHEMA.names)]
     alike: defaultdict[tuple[Any, ...], list[str]] = defaultdict(list)
     for student, *row in zip(students, texts, *(column.to_pylist() for column in columns), strict=True):

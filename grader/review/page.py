@@ -11,6 +11,7 @@ from typing import Any, Literal
 from grader.errors import GraderError
 from grader.outcomes import Status
 from grader.questions.bank import Question, bank_fingerprint
+from grader.questions.plain import shown_answer
 from grader.reports.gradebook import NoTotalsError
 from grader.review.downloads import Order, make
 from grader.review.items import Item, is_odd
@@ -176,7 +177,7 @@ class Page:
 
     def samples(self, form: Search) -> Json:
         found, _ = self.review.find(question=form.question, limit=_SAMPLES)
-        return {"samples": [one.item.response for one in found]}
+        return {"samples": [self._text(one.item) for one in found]}
 
     def order(self, order: Order) -> Json:
         try:
@@ -198,7 +199,11 @@ class Page:
 
     def _describe(self, item: Item, names: bool) -> Json:
         # A picture or an attachment can only be graded by looking it up under its student's name.
-        return vars(item) | {"students": item.students if names or item.is_unseen else ()}
+        students = item.students if names or item.is_unseen else ()
+        return vars(item) | {"students": students, "response": self._text(item)}
+
+    def _text(self, item: Item) -> str:
+        return shown_answer(self.review.book.question(item.question_id), item.response)
 
     def _state(self, view: View, item: Item | None = None) -> Json:
         review = self.review

@@ -21,9 +21,9 @@ from grader.responses.reading import write_table
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 MARKUP = [
     '<script>fetch("/fetched")</script>',
-    '</p></li></ul></details><img src="/fetched" onerror="alert(1)">',
+    'In HTML: </p></li></ul></details><img src="/fetched" onerror="alert(1)">',
     '"><link rel="stylesheet" href="/fetched"><!--',
-    '</style></pre><iframe src="/fetched"></iframe> {{ 7 * 7 }} &lt; x < y',
+    'In HTML: </style></pre><iframe src="/fetched"></iframe> {{ 7 * 7 }} &lt; x < y',
 ]
 
 
@@ -147,6 +147,11 @@ def test_what_students_wrote_stays_text_and_the_page_names_no_address(report):
     assert not page.css("script, img, iframe, [src], [onerror]")
     assert {link.attributes["href"].split("-")[0] for link in page.css("[href]")} == {"data:,", "#question"}
     assert "url(" not in page.css_first("style").text()
+
+
+def test_an_editors_tags_are_not_shown(report):
+    page = report([row("<p>It needs <b>light</b> &amp; water</p>"), row("a<b and List<String>")])
+    assert set(texts(page, "li p")) == {"It needs light & water", "a<b and List<String>"}
 
 
 @pytest.mark.parametrize(

@@ -134,6 +134,18 @@ def test_a_killed_command_resumes_and_ctrl_c_writes_the_scored_file(tmp_path):
     ]
 
 
+def test_an_answer_is_shown_without_an_editors_tags_and_stored_with_them(tmp_path):
+    typed = "<p>It had <em>no</em> light&nbsp;\N{SUN WITH FACE}</p><p>a &lt; b</p>"
+    with grader.Review(write_class(tmp_path, [["ann", "plant", typed]])) as review:
+        page = Page(review)
+        page.prepare()
+        with serving(page) as address:
+            item = call(address, "state")["item"]
+            give(address, item, 2)
+    assert item["response"] == "It had no light \N{SUN WITH FACE}\na < b"
+    assert [scored(tmp_path)["ann", "plant"][name] for name in ("response", "score")] == [typed, "2"]
+
+
 def test_the_benchmark_runs_on_a_tiny_class(tmp_path):
     write_class(folder := tmp_path / "istudio", ROWS).rename(folder / "train.csv")
     script = Path(__file__).parents[2] / "benchmarks" / "review_page.py"
