@@ -62,8 +62,13 @@ def review(
             # Some browsers do not return until they are closed.
             Thread(target=webbrowser.open, args=[address], daemon=True).start()
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        with progress_bar("Reading") as progress:
-            page.prepare(progress)
+        try:
+            with progress_bar("Reading") as progress:
+                page.prepare(progress)
+        except KeyboardInterrupt:
+            say("Stopped before the model had read the answers, so the scored file was not written.")
+            say("Any grades that you gave are saved. The same command goes on from here.")
+            raise
         with suppress(KeyboardInterrupt):
             while not page.closing.wait(0.5):  # On Windows, a wait without a timeout ignores Ctrl-C.
                 pass

@@ -102,8 +102,8 @@ def test_breakdown(run, data, work):
 
 
 def test_commands(run, data, work):
-    rows = run("commands.py", data, work, "--answers", 12, "--grades", 0, "--model", work / "os-default-0")
-    assert len(rows["`gradebook`"]) == len(rows["`review`, closing"]) == 2
+    rows = run("commands.py", data, work, "--answers", 12, "--grades", 20, "--model", work / "os-default-0")
+    assert len(rows["`gradebook`"]) == len(rows["`review`, closing"]) == len(rows["`train`"]) == 2
 
 
 def test_day_one(run, data, work, tiny_encoder):

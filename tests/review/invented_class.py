@@ -1,6 +1,9 @@
 """An invented class for the review's tests, with the score that its teacher gives each answer."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from threading import Event
 
 from quiz import HEADER, cells, save
 
@@ -65,3 +68,17 @@ def write_class(folder, rows, questions=QUESTIONS, header=HEADER):
 def scored(folder):
     """Each row of the scored file, by student and question."""
     return {(row["student_id"], row["question_id"]): row for row in cells(folder / "export.scored.csv")}
+
+
+@contextmanager
+def held_up(prepare):
+    """The model gets no further than its first batch until the block ends."""
+    begun, free = Event(), Event()
+    with ThreadPoolExecutor(1) as pool:
+        reading = pool.submit(prepare, lambda done, total: (begun.set(), free.wait()))
+        try:
+            assert begun.wait(60)
+            yield
+        finally:
+            free.set()
+        reading.result()

@@ -1,31 +1,14 @@
 """Grading while the model is still reading the class."""
 
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import replace
-from threading import Event
 
-from invented_class import invented_rows, scored, true_score, write_class
+from invented_class import held_up, invented_rows, scored, true_score, write_class
 
 import grader
 from grader.questions.bank import Reference
 from grader.review.page import Grade, Look, Page
 
 ROWS = [*invented_rows(20), *([f"copy{n}", "plant", "A thing that many wrote"] for n in range(15))]
-
-
-@contextmanager
-def held_up(prepare):
-    """The model gets no further than its first batch until the block ends."""
-    begun, free = Event(), Event()
-    with ThreadPoolExecutor(1) as pool:
-        reading = pool.submit(prepare, lambda done, total: (begun.set(), free.wait()))
-        try:
-            assert begun.wait(60)
-            yield
-        finally:
-            free.set()
-        reading.result()
 
 
 def test_the_page_offers_the_most_repeated_answer_and_keeps_its_grade(tmp_path):

@@ -5,7 +5,7 @@ import shutil
 from contextlib import ExitStack
 
 import pytest
-from invented_class import invented_rows, scored, true_score, write_class
+from invented_class import held_up, invented_rows, scored, true_score, write_class
 from playwright.sync_api import expect, sync_playwright
 
 import grader
@@ -175,6 +175,16 @@ def test_like_answers_are_graded_at_one_stroke_but_for_the_unticked(tmp_path, op
     assert {one.item.response for one in review.find(graded_by="person")[0]} == {shown, *ticked[1:]}
     press(tab, "u")
     assert review.progress().read == 0
+
+
+def test_finish_learns_when_the_model_has_read_the_class(tmp_path, browser):
+    with grader.Review(write_class(tmp_path, invented_rows(20))) as review, browser.new_context() as context:
+        page, tab = Page(review, patience=0), context.new_page()
+        with serving(page) as address:
+            with held_up(page.prepare):
+                tab.goto(f"{address}#finish")
+                expect(tab.locator("#verdict")).to_contain_text("still reading")
+            expect(tab.locator("#verdict")).not_to_contain_text("still reading")
 
 
 def test_a_grade_is_found_by_student_and_changed_and_markup_stays_text(tmp_path, open_page):

@@ -6,7 +6,7 @@ import * as finish from "./finish.js";
 import * as grade from "./grade.js";
 import { drawChips, leaving } from "./progress.js";
 import * as questions from "./questions.js";
-import { act, call, events, go, state, view } from "./session.js";
+import { act, call, events, go, post, state, view } from "./session.js";
 
 const SCREENS = { questions, grade, find, finish };
 const POLL_MS = 250;
@@ -78,6 +78,14 @@ events.addEventListener("state", () => {
   SCREENS[screen].draw();
 });
 events.addEventListener("arrive", () => SCREENS[screen].arrive());
+
+// A grade brings news of the model. Finish has to ask, since its figures change when the model has read all.
+setInterval(async () => {
+  if (!state.reading || screen !== "finish" || !$("closed").hidden) return;
+  const body = { view: { screen, version: state.version } };
+  const now = await post("state", body).then((reply) => reply.json(), () => state);
+  if (!now.reading && $("closed").hidden) act(() => call("state"));
+}, 4 * POLL_MS);
 
 function open(name) {
   act(async () => {
