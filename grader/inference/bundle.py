@@ -155,6 +155,22 @@ class Bundle:
         stored_as = self._stored_as(questions)
         return {questions[key].fingerprint: self.heads[stored] for key, stored in stored_as.items()}
 
+    def as_trained(self, questions: list[Question]) -> list[Question]:
+        """The completed `questions` for the cross-encoder, each in the model's own form where that is equal.
+
+        It reads references in order, and sees letter case. Editing those keeps the evidence for `auto`, so it
+        must not change what the cross-encoder reads.
+        """
+        if not self.manifest.network.cross_encoder:
+            return questions
+        by_id = {with_own_id(q).fingerprint: q for q in self.questions.values()}
+        by_text = {q.content_key: q for q in self.questions.values()}
+        stored = [by_id.get(q.fingerprint) or by_text.get(q.content_key, q) for q in questions]
+        return [
+            own if own.references_fingerprint == today.references_fingerprint else today
+            for own, today in zip(stored, questions, strict=True)
+        ]
+
     def policies(self, questions: QuestionBank, agreement: float) -> dict[str, Policy]:
         """The temperature of each of the `questions`, and the confidence that `auto` needs, by id."""
         untrained = Policy(self.new.temperature, new_question_threshold(self.new, agreement))

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 from grader.inference.manifest import CrossEncoderConfig
 from grader.inference.pairs import CREDITS
@@ -14,6 +15,9 @@ from grader.networks.model import TextModel
 
 _MASKED = -30_000.0
 """Added to the attention scores of padding. It is finite in fp16."""
+
+_LONGEST_KEPT = 256
+"""The activations of longer pairs are computed again for the backward pass, as they would take gigabytes."""
 
 
 def _table(rows: int, width: int) -> Int8Embedding:
@@ -99,7 +103,9 @@ class CrossEncoder(nn.Module):
         ahead, behind = (self.buckets.index_select(0, middle + d) for d in (distances, -distances))
         states = self.norm(layout.pack(self.embeddings(tokens)))
         for layer in self.layers:
-            states = layer(states, layout, ahead, behind, mask)
+            inputs = states, layout, ahead, behind, mask
+            recompute = self.training and size > _LONGEST_KEPT
+            states = checkpoint(layer, *inputs, use_reentrant=False) if recompute else layer(*inputs)
         pooled = functional.gelu(self.pooler(layout.unpack(states)[:, :1]))
         # Not a matrix product, whose kernel, and so its rounding, depends on the number of rows.
         return (pooled.float() * self.classifier.weight).sum(-1) + self.classifier.bias

@@ -32,7 +32,7 @@ After fine-tuning on istudio, the best temperature for the starter's held-out qu
 def tune(course: Course, method: str, options: Options, run: Run) -> Checkpoint:
     device = _torch_device(options.device)
     grades = course.grades if method == "brief" or options.folds else _with_validation(course.grades)
-    cross = None
+    cross, new_questions = None, _UNTESTED
     if options.has_cross_encoder:  # First, so that a failed download costs no training.
         cross = tune_cross_encoder(course.questions, grades, options, run, device, brief=method == "brief")
     torch.manual_seed(options.seed)
@@ -43,6 +43,7 @@ def tune(course: Course, method: str, options: Options, run: Run) -> Checkpoint:
     if cross:
         run.progress("Blending the two networks", 0)
         fitted = blend(model, cross, course.questions, fitted, options.seed)
+        new_questions = Calibration(_UNTESTED.temperature * (1 + cross.model.config.weight), evidence={})
     if start.starter and method == "brief":
         known = start.starter.word_order
         word_order = WordOrder.calibrated(
@@ -55,7 +56,7 @@ def tune(course: Course, method: str, options: Options, run: Run) -> Checkpoint:
         course,
         fitted,
         describe(start.origin, method, grades.training, options.seed),
-        new_questions=_UNTESTED,
+        new_questions=new_questions,
         fragmentation_limit=fragmentation_limit(tokens, token_kinds(model.tokenizer)),
         word_order=word_order,
     )

@@ -101,6 +101,16 @@ def test_the_network_computes_what_transformers_does(nli):
     )
 
 
+def test_long_pairs_give_the_same_gradients_when_their_activations_are_computed_again(nli):
+    network = load_nli(str(nli))
+    tokens = pairs(network, BANK, np.arange(2), [" ".join(OPENINGS * 20)] * 2)
+    assert tokens.lengths.min() > 256
+    weight = network.encoder.layers[0].query.weight
+    kept, again = (torch.autograd.grad(network.train(on).vectors(tokens).sum(), weight)[0] for on in (False, True))
+    assert kept.any()
+    assert torch.allclose(kept, again, atol=1e-6)
+
+
 def test_the_second_text_has_whole_written_top_references_within_its_room(nli):
     network = load_nli(str(nli))
 
