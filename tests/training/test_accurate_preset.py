@@ -106,7 +106,9 @@ def test_long_pairs_give_the_same_gradients_when_their_activations_are_computed_
     tokens = pairs(network, BANK, np.arange(2), [" ".join(OPENINGS * 20)] * 2)
     assert tokens.lengths.min() > 256
     weight = network.encoder.layers[0].query.weight
-    kept, again = (torch.autograd.grad(network.train(on).vectors(tokens).sum(), weight)[0] for on in (False, True))
+    kept, again = (
+        torch.autograd.grad(network.train(on).vectors(tokens).sum(), weight)[0] for on in (False, True)
+    )
     assert kept.any()
     assert torch.allclose(kept, again, atol=1e-6)
 
