@@ -18,6 +18,7 @@ from grader.grades.standing import Verdicts
 from grader.inference import runtime
 from grader.inference.bundle import open_bundle, starter_path
 from grader.inference.network import Network
+from grader.inference.pairs import read
 from grader.inference.prediction import Predictor
 from grader.outcomes import DEFAULT_AGREEMENT, Reason
 from grader.questions.bank import QuestionBank
@@ -100,6 +101,7 @@ class Scorer:
         }
         temperatures = {key: policy.temperature for key, policy in self.policies.items()}
         self.predictor = Predictor(network, questions, self.bundle.heads_for(questions), temperatures)
+        self._as_trained = self.bundle.as_trained(self.predictor.questions)
         new = left_to_starter(self.bundle, (key for key in questions if key not in self.predictor.heads))
         self.starter_questions = frozenset(new)
         if new:
@@ -224,7 +226,7 @@ class Scorer:
             checking = pool.submit(check_texts, bundle, asked, texts, typed, tokens)
             # A cross-encoder takes nearly all the time, so it is the one to report progress.
             vectors = predictor.encode(indices, tokens, None if predictor.network.cross_encoder else done)
-            reading = predictor.read(indices, texts, done)
+            reading = read(predictor.network.cross_encoder, self._as_trained, indices, texts, done)
             prediction = predictor.predict_rows(indices, tokens, vectors, reading.logits)
         checks = checking.result()
         checks.doubts[Reason.TOO_LONG] |= reading.overflows

@@ -183,6 +183,19 @@ def test_an_answer_that_only_the_cross_encoder_cannot_read_whole_goes_to_review(
     assert [reason == "too_long" for reason in graded(scorer, table)["reason"].to_pylist()] == [True, False]
 
 
+def test_edits_that_keep_the_evidence_do_not_change_what_it_reads(model):
+    def logits(question):
+        return (
+            grader.Scorer(model, {question.id: question}).inspect(question.id, ENDINGS[1:]).prediction.logits
+        )
+
+    own = BANK[0]
+    shouted = tuple(replace(r, text=r.text.upper()) for r in reversed(own.references))
+    assert logits(replace(own, id="moved", references=shouted)) == pytest.approx(logits(own), abs=1e-4)
+    reworded = [replace(own, references=(Reference("new", own.scores[-1], "I guess."),))]
+    assert open_bundle(model).as_trained(reworded) == reworded
+
+
 def test_it_reads_a_new_question_only_against_a_reference(model):
     network = Graphs.of(open_bundle(model), "cpu").cross_encoder
     new = replace(BANK[0], question="Something else?")
