@@ -198,6 +198,9 @@ def _show(result: "Training") -> None:
     if result.method != "heads":
         _show_verification(result.bundle)
     say(f"Learnt from {count(origin.answers, 'grade')} on {count(origin.questions, 'question')}.")
+    if result.method == "full":
+        encoder = result.bundle.manifest.network.encoder
+        say(f"Its encoder has {count(encoder.num_layers, 'layer')} of {encoder.intermediate_size:,} units.")
     if result.better_method:
         steps = [] if can_tune() else ['run pip install ".[train]" in a clone of grader']
         relearning = f" with --method {result.better_method}, which learns the other questions again too"

@@ -17,6 +17,7 @@ from grader.questions.bank import QuestionBank
 from grader.responses.labelled import LabelledAnswers
 from grader.training.augmentation import augmentations, off_topic_is_lowest
 from grader.training.losses import CONTRASTIVE_WEIGHT, cross_entropy, objective
+from grader.training.teacher import Teacher
 
 _SORTED_BATCHES = 64
 """Answers are sorted by length within runs of this many batches, so that there is little padding."""
@@ -41,6 +42,8 @@ class TrainingBatch(NamedTuple):
     question_indices: Ints
     """Each answer's question, as an index among those that have graded answers."""
     labels: Ints
+    rows: Ints
+    """Among the training answers. Those of augmented answers lie past their end."""
     other_questions: Ints
     """For each answer, another question to grade it under as a negative."""
 
@@ -61,8 +64,9 @@ class FineTuning:
         batch: int,
         augment: bool,
         contrastive_weight: float = CONTRASTIVE_WEIGHT,
+        teacher: Teacher | None = None,
     ) -> None:
-        self.model = model
+        self.model, self.teacher = model, teacher
         self.random = np.random.default_rng(seed)
         self.bank = questions
         self.training = training
@@ -100,7 +104,7 @@ class FineTuning:
         others = (question_indices + self.random.integers(1, max(count, 2), len(tokens))) % count
         self.steps = 0
         return [
-            TrainingBatch(tokens.take(rows), question_indices[rows], graded.labels[rows], others[rows])
+            TrainingBatch(tokens.take(rows), question_indices[rows], graded.labels[rows], rows, others[rows])
             for rows in parts
         ]
 
@@ -132,6 +136,9 @@ class FineTuning:
             warmed_up=warmed_up,
             weight=self.contrastive_weight,
         )
+        if self.teacher and len(real := np.flatnonzero(batch.rows < len(self.training))):
+            own = (part.index_select(0, model.tensor(real)) for part in (answers, logits, credits, labels))
+            loss = loss + self.teacher.guidance(batch.rows[real], *own)
         if len(credited):
             logits, _, _, credits = (part[count:] for part in outputs)
             loss = loss + _NEGATIVES_WEIGHT * cross_entropy(logits, credits, 0 * labels[: len(credited)])

@@ -1,14 +1,22 @@
 """The two trade-offs between speed and accuracy that full fine-tuning offers."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from grader.errors import GraderError
 
 
+class Size(NamedTuple):
+    """The layers, and the feed-forward units in each, that are kept of the starter's encoder."""
+
+    layers: tuple[int, ...]
+    units: int
+
+
 @dataclass(frozen=True)
 class Preset:
-    cut_to: tuple[tuple[int, ...], int] | None
-    """The layers, and the feed-forward units in each, that are kept of the starter's encoder."""
+    sizes: tuple[Size, ...]
+    """Those to try, smallest first. With none, the encoder stays whole."""
     encoder_rate: float
     batch: int = 32
 
@@ -18,8 +26,8 @@ class Preset:
 
 
 PRESETS = {
-    "default": Preset(cut_to=((0, 3, 5), 768), encoder_rate=2e-4),
-    "accurate": Preset(cut_to=None, encoder_rate=1.2e-4),
+    "default": Preset(sizes=(Size((0, 5), 384), Size((0, 3, 5), 768)), encoder_rate=4e-4),
+    "accurate": Preset(sizes=(), encoder_rate=1.2e-4),
 }
 
 

@@ -1,6 +1,7 @@
 """Picking references from graded answers, for the scores that have none."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -50,7 +51,7 @@ def pick_for_all(
     }
 
 
-def with_picked(questions: QuestionBank, picked: dict[str, tuple[Reference, ...]]) -> QuestionBank:
+def with_picked(questions: QuestionBank, picked: Mapping[str, tuple[Reference, ...]]) -> QuestionBank:
     return {key: replace(q, references=q.references + picked.get(key, ())) for key, q in questions.items()}
 
 

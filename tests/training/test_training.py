@@ -145,7 +145,8 @@ def test_fine_tuning_is_seeded(tiny_model):
 def test_the_default_preset_cuts_the_starter_down_and_learns(tmp_path):
     result = grader.train(contrary_grades(150), QUESTIONS, tmp_path, epochs=3)
     encoder = result.bundle.manifest.network.encoder
-    assert (encoder.num_layers, encoder.intermediate_size) == (3, 768)
+    assert (encoder.num_layers, encoder.intermediate_size) in [(2, 384), (3, 768)]
+    assert (result.history[0].stage, encoder.activation) == ("Distilling into 2 layers", "silu")
     assert result.accuracy > result.comparison.earlier_accuracy + 0.6
     assert accuracy(tmp_path) > 0.8
 
