@@ -73,11 +73,16 @@ def output_of(*command: object, environment: Mapping[str, str] = {}) -> str:
     return done.stdout
 
 
-def distinct_answers(data: Path, size: str, count: int) -> pa.Table:
-    """`count` different answers: the set's own, then more of them with two of their words replaced."""
+def distinct_answers(data: Path, size: str, count: int, questions: int | None = None) -> pa.Table:
+    """`count` different answers: the set's own, then more of them with two of their words replaced.
+
+    They answer the set's first so many `questions`, or any.
+    """
     source = grader.read_responses(data / SETS[size] / "train.csv").select(["question_id", "response"])
     rows, rng = source.to_pylist(), random.Random(0)
     words = [word for row in rows for word in row["response"].split()]
+    asked = set(source["question_id"].unique()[:questions].to_pylist())
+    rows = [row for row in rows if row["question_id"] in asked]
     rng.shuffle(rows)
     answers = {row["response"]: row["question_id"] for row in rows if row["response"].strip()}
     while len(answers) < count:
@@ -89,9 +94,9 @@ def distinct_answers(data: Path, size: str, count: int) -> pa.Table:
     return pa.table({"question_id": list(answers.values()), "response": list(answers)}).slice(0, count)
 
 
-def mixed_answers(data: Path, size: str, count: int) -> pa.Table:
+def mixed_answers(data: Path, size: str, count: int, questions: int | None = None) -> pa.Table:
     """`distinct_answers` in random order, so that any part of them is of the same kind as the whole."""
-    return distinct_answers(data, size, count).take(np.random.default_rng(0).permutation(count))
+    return distinct_answers(data, size, count, questions).take(np.random.default_rng(0).permutation(count))
 
 
 def write_csv(table: pa.Table, path: Path) -> Path:

@@ -117,7 +117,9 @@ def test_formats(run, data, work):
 
 def test_scaling(run, data, work):
     rows = run("scaling.py", data, work, "--rows", 5, "--many-questions", 9, "--rounds", 1)
-    assert {"50 short answers", "5 short answers to 9 new questions"} <= rows.keys()
+    assert {"50 short answers", "5 short answers to 9 questions"} <= rows.keys()
+    scorer = grader.Scorer(work / "9-questions")
+    assert len(scorer.predictor.heads) == 9 and not scorer.starter_questions
 
 
 def test_trust(run, data, work):
