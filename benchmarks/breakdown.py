@@ -76,6 +76,9 @@ def timed_score(source: Path, model: Path, work: Path) -> tuple[float, list[floa
     with fresh_output(work) as output:
         job = plan_job(source, output, model=model, device="cpu")
         scorer = job.start_scorer()
+        grader.score_table(
+            grader.read_responses(source).slice(0, 1), scorer
+        )  # Graphs load at their first use.
         with mock.patch.multiple(ort.InferenceSession, **methods):
             whole = cpu_seconds(lambda: score_job(job, scorer))
     graphs: Counter[int] = Counter()

@@ -33,8 +33,8 @@ def with_copied_questions(
 ) -> Path:
     """A model that is only fit for timing: some of its questions, many times over under the ids in `copies`.
 
-    Each copy has the original's head, and three references of its own. The held-out evidence is dealt out among them
-    all, so that their number does not change what is `auto`, and with it which checks run.
+    Each copy has the original's head, and three references of its own. The held-out evidence is dealt out
+    among them all, so that their number does not change what is `auto`, and with it which checks run.
     """
     bank, heads, rng = {}, {}, random.Random(0)
     for original, keys in copies.items():
