@@ -58,7 +58,7 @@ def _sum_as_product(self: Any, dim: Sequence[int], keepdim: bool = False, dtype:
     return total if keepdim else op.Squeeze(total, op.Constant(value_ints=[axis]))
 
 
-def _trace(
+def trace(
     module: nn.Module, inputs: Mapping[str, tuple[Tensor, dict[int, str]]], outputs: Sequence[str]
 ) -> onnx.ModelProto:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -91,12 +91,12 @@ def trace_encoder(model: TextModel) -> onnx.ModelProto:
         "tokens": (torch.zeros(3, 5, dtype=torch.int32), {0: "texts", 1: "tokens"}),
         "lengths": (torch.full([3], 5, dtype=torch.int32), {0: "texts"}),
     }
-    return _trace(model.encoder, inputs, ["vectors"])
+    return trace(model.encoder, inputs, ["vectors"])
 
 
 def trace_pooler(model: Model) -> onnx.ModelProto:
     vectors = torch.ones(7, 4, model.encoder.config.vector_size)
-    return _trace(model.pooler, {"sentences": (vectors, {0: "answers", 1: "sentences"})}, ["vectors"])
+    return trace(model.pooler, {"sentences": (vectors, {0: "answers", 1: "sentences"})}, ["vectors"])
 
 
 def trace_relation(model: Model) -> onnx.ModelProto:
@@ -114,7 +114,7 @@ def trace_relation(model: Model) -> onnx.ModelProto:
         "places": (torch.zeros(6, dtype=torch.int64), {0: "blocks"}),
     }
     inputs |= dict(zip(GRAPH_INPUTS, questions, strict=True))
-    return _trace(Relation(model.graph).eval(), inputs, ["logits", "similarity"])
+    return trace(Relation(model.graph).eval(), inputs, ["logits", "similarity"])
 
 
 def trace_heads() -> onnx.ModelProto:
@@ -141,7 +141,7 @@ def trace_heads() -> onnx.ModelProto:
         "idf": example("known"),
         "ngram_weights": example("known", "levels"),
     }
-    return _trace(Heads().eval(), inputs, ["logits", "probabilities", "closeness", "novelty"])
+    return trace(Heads().eval(), inputs, ["logits", "probabilities", "closeness", "novelty"])
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from grader.errors import GraderError, checked, needs_extra
 if TYPE_CHECKING:
     from grader.evaluation.job import evaluate
     from grader.export.bundling import export_bundle
+    from grader.export.standalone import export_standalone
     from grader.jobs.collect import collect_grades
     from grader.jobs.file import score_file, score_table
     from grader.jobs.folder import score_folder
@@ -31,6 +32,7 @@ __all__ = [
     "draft_questions",
     "evaluate",
     "export_bundle",
+    "export_standalone",
     "read_questions",
     "read_responses",
     "sample",
@@ -53,6 +55,7 @@ _HOMES = {
     "draft_questions": "jobs.question_draft",
     "evaluate": "evaluation.job",
     "export_bundle": "export.bundling",
+    "export_standalone": "export.standalone",
     "read_questions": "questions.question_file",
     "read_responses": "responses.reading",
     "sample": "jobs.sampling",

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from grader.cli import evaluate, gradebook, grades, info, init, report, review, sample, score, train
+from grader.cli import evaluate, export, gradebook, grades, info, init, report, review, sample, score, train
 from grader.cli.console import say
 from grader.cli.streams import guard_standard_streams
 from grader.errors import GraderError, explaining_path_errors
@@ -29,7 +29,7 @@ COMMANDS = (
     evaluate.evaluate,
     report.report,
     gradebook.gradebook,
-    train.export,
+    export.export,
     info.info,
 )
 for command in COMMANDS:

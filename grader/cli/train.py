@@ -1,4 +1,4 @@
-"""`grader train` and `grader export`."""
+"""`grader train`."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -12,18 +12,13 @@ from typer import Argument, Option
 import grader
 from grader.cli import options
 from grader.cli.console import count, progress_bar, say
+from grader.cli.export import Output, Precision, PrecisionChoice, show_verification
 from grader.cli.reading import with_read_options
 from grader.responses.columns import DEFAULTS, ReadOptions
 from grader.text import some
 
 if TYPE_CHECKING:
-    from grader.inference.bundle import Bundle
     from grader.training.job import Training
-
-
-class PrecisionChoice(StrEnum):
-    INT8 = "int8"
-    FP32 = "fp32"
 
 
 class MethodChoice(StrEnum):
@@ -43,8 +38,6 @@ class ArchitectureChoice(StrEnum):
     SENTENCE_LSTM = "sentence-lstm"
 
 
-Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write the model to.")]
-Precision = Annotated[PrecisionChoice, Option(help="int8 runs as fp16 on CUDA. fp32 is exact and slower.")]
 Seed = Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Seeds all that is random.")]
 _TUNING = "Fine-tuning"
 
@@ -126,16 +119,6 @@ def train(
     say(f"Wrote {output} in {time.monotonic() - started:.0f} s. To grade with it, add --model {output}")
 
 
-def export(
-    checkpoint: Annotated[Path, Argument(help="The 'checkpoint' folder of a trained model.")],
-    output: Output,
-    precision: Precision = PrecisionChoice.INT8,
-) -> None:
-    """Export a checkpoint to a verified ONNX bundle for deployment."""
-    _show_verification(grader.export_bundle(checkpoint, output, precision=precision.value))
-    say(f"Wrote {output}.")
-
-
 @contextmanager
 def stages() -> Iterator[Callable[[str, float], None]]:
     """A bar for a stage that reports its share, and a line for any other."""
@@ -153,15 +136,6 @@ def stages() -> Iterator[Callable[[str, float], None]]:
                 say(stage)
 
         yield progress
-
-
-def _show_verification(bundle: "Bundle") -> None:
-    for device, found in bundle.manifest.verification.items():
-        say(
-            f"Checked the {bundle.manifest.precision[device]} graph for {device} against the checkpoint: "
-            f"{found.scores_changed} of {found.answers} scores differ, and probabilities by "
-            f"{found.mean_difference:.4f} on average."
-        )
 
 
 def _show_questions(result: "Training") -> None:
@@ -196,7 +170,7 @@ def _show(result: "Training") -> None:
 
     origin = result.bundle.manifest.origin
     if result.method != "heads":
-        _show_verification(result.bundle)
+        show_verification(result.bundle)
     say(f"Learnt from {count(origin.answers, 'grade')} on {count(origin.questions, 'question')}.")
     if result.method == "full":
         encoder = result.bundle.manifest.network.encoder

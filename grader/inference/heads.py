@@ -21,13 +21,22 @@ HASH_BITS = 22
 _MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F], np.uint64)
 
 
+def hash_parts(ids: Ints) -> tuple[Ints, Ints, Ints]:
+    """Each token's own 64-bit hash, and the terms that it adds to a pair's as its first and second token."""
+    ids = ids.astype(np.uint64) + np.uint64(1)
+    single = ids * _MIXERS[0]
+    return single, single * _MIXERS[1], ids * _MIXERS[1]
+
+
+def top_bits(hashes: Ints) -> Ints:
+    return (hashes >> np.uint64(64 - HASH_BITS)).astype(np.int64)
+
+
 def ngrams(tokens: Tokens) -> tuple[Ints, Ints]:
     """Each text's distinct tokens and token pairs: the texts' indices, ascending, and the hashes."""
-    rows, ids = tokens.rows, tokens.ids.astype(np.uint64) + np.uint64(1)
+    rows, (single, first, second) = tokens.rows, hash_parts(tokens.ids)
     within = rows[1:] == rows[:-1]
-    single = ids * _MIXERS[0]
-    pairs = ((single[:-1] + ids[1:]) * _MIXERS[1])[within]
-    hashes = (np.concatenate([single, pairs]) >> np.uint64(64 - HASH_BITS)).astype(np.int64)
+    hashes = top_bits(np.concatenate([single, (first[:-1] + second[1:])[within]]))
     keys = np.sort(np.concatenate([rows, rows[1:][within]]) << HASH_BITS | hashes)
     keys = keys[np.diff(keys, prepend=-1) != 0]
     return keys >> HASH_BITS, keys & ((1 << HASH_BITS) - 1)

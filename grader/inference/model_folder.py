@@ -4,7 +4,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -35,10 +35,11 @@ def current(folder: Path) -> Path:
 
 
 @contextmanager
-def replacing(folder: Path) -> Iterator[Path]:
+def replacing(folder: Path, ours: Collection[str] = ()) -> Iterator[Path]:
     """An empty folder that takes the place of `folder` only when it is complete.
 
-    `folder` may be absent, empty or an earlier model. Anything else in it would be lost, so it is refused.
+    `folder` may be absent, empty or an earlier model, which without a manifest is the files in `ours`.
+    Anything else in it would be lost, so it is refused.
     The draft has a fixed name, so each run clears away what a killed one left.
     """
     try:
@@ -47,12 +48,12 @@ def replacing(folder: Path) -> Iterator[Path]:
         with locked(folder):
             for leftover in (scratch, *_scratch_of_0_1_0(target)):
                 _clear(leftover, target)
-            _refuse_foreign_files(folder)
+            _refuse_foreign_files(folder, ours)
             try:
                 scratch.mkdir(0o700)
                 (scratch / "new").mkdir()
                 yield scratch / "new"
-                _refuse_foreign_files(folder)
+                _refuse_foreign_files(folder, ours)
                 for path in filter(Path.is_file, (scratch / "new").rglob("*")):
                     with path.open("rb+") as file:
                         os.fsync(file.fileno())
@@ -80,8 +81,9 @@ def _scratch_of_0_1_0(target: Path) -> list[Path]:
     return [path for path in named if {part.name for part in path.iterdir()} in ({"new"}, {"new", "old"})]
 
 
-def _refuse_foreign_files(folder: Path) -> None:
-    if folder.exists() and (names := _foreign_files(folder) if folder.is_dir() else [folder.name]):
+def _refuse_foreign_files(folder: Path, ours: Collection[str]) -> None:
+    found = _foreign_files(folder) if folder.is_dir() else [folder.name] * folder.exists()
+    if names := [name for name in found if name not in ours]:
         raise GraderError(
             f"{folder} holds something that is not part of a model ({', '.join(names[:3])}), and it "
             "would be lost. Move it away, or give -o a new folder."

@@ -15,7 +15,8 @@ from grader.export.lowering import STANDARD, lower_encoder
 from grader.export.tracing import trace_encoder
 from grader.export.verification import verify
 from grader.inference.bundle import ENCODERS, RELATION, open_bundle
-from grader.inference.runtime import Graphs, ort
+from grader.inference.runtime import Graphs
+from grader.inference.sessions import ort
 from grader.networks.checkpoint import load_checkpoint, save_checkpoint
 from grader.networks.encoder import with_silu
 from grader.networks.quantisation import _round_rows, restored_weights, stored_weights

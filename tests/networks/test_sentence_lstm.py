@@ -76,6 +76,11 @@ def test_it_gives_no_score_on_a_question_that_it_was_not_trained_on(lstm):
     assert (row["score"], row["status"], row["reason"]) == (None, "review", "not_trained")
 
 
+def test_it_has_no_standalone_export(lstm, tmp_path):
+    with pytest.raises(grader.GraderError, match=r"split into sentences.*without --standalone"):
+        grader.export_standalone(lstm / "checkpoint", tmp_path / "out")
+
+
 def test_an_answers_vector_does_not_depend_on_its_neighbours(lstm):
     predictor = grader.Scorer(lstm, device="cpu").predictor
     alone = np.concatenate([predictor.encode_texts([text]) for text in TEXTS])
