@@ -45,10 +45,11 @@ def has_cuda_provider() -> bool:
 
 
 def load_cuda_libraries() -> list[str]:
-    """Load NVIDIA's libraries, from their wheels or the system. Returns those that were not found."""
+    """Load NVIDIA's libraries, from their wheels or the system. Returns the names of those that failed."""
     with redirect_stdout(io.StringIO()) as report:  # It raises nothing, and prints each failure.
         ort.preload_dlls()
-    return re.findall(r"^Failed to load (\S+):", report.getvalue(), re.MULTILINE)
+    # A line with a path is of a wheel's copy, after which it still tries the system's.
+    return re.findall(r"^Failed to load ([\w.]+): ", report.getvalue(), re.MULTILINE)
 
 
 class Session:

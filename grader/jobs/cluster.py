@@ -26,7 +26,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from grader.errors import GraderError
 from grader.files import file_hash, replacing
 from grader.inference.bundle import open_bundle, starter_path
-from grader.inference.runtime import gpu_count
+from grader.inference.devices import gpu_count
 from grader.jobs.file import Run
 from grader.jobs.job import Job
 from grader.jobs.summary import Summary

@@ -78,7 +78,7 @@ def score_file(
         agreement=agreement,
         columns=columns,
     )
-    return score_job(job, job.start_scorer(), progress, started)
+    return score_job(job, job.start_scorer(for_this_file=True), progress, started)
 
 
 def score_job(

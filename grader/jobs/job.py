@@ -8,6 +8,7 @@ from grader.errors import GraderError
 from grader.grades.intake import provenance_of, store_path
 from grader.grades.store import STORE_NAME
 from grader.grades.views import Source
+from grader.inference.devices import for_job
 from grader.outcomes import DEFAULT_AGREEMENT
 from grader.questions.bank import QuestionBank
 from grader.questions.question_file import questions_beside
@@ -46,10 +47,14 @@ class Job:
     def questions_name(self) -> str:
         return str(self.question_file or ("the model's own" if self.questions is None else "given in code"))
 
-    def start_scorer(self, threads: int | None = None, gpu: int = 0) -> Scorer:
+    def start_scorer(
+        self, threads: int | None = None, gpu: int = 0, *, for_this_file: bool = False
+    ) -> Scorer:
+        """One that is only `for_this_file` may find it too small to be worth starting a GPU."""
+        device = for_job(self.device, self.source) if for_this_file else self.device
         agreement = DEFAULT_AGREEMENT if self.agreement is None else self.agreement
         return Scorer(
-            self.model, self.questions, device=self.device, agreement=agreement, threads=threads, gpu=gpu
+            self.model, self.questions, device=device, agreement=agreement, threads=threads, gpu=gpu
         )
 
 

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from grader.arrays import Flags, Ints
 from grader.errors import GraderError
 from grader.grades.standing import Verdicts
-from grader.inference import runtime
+from grader.inference import devices
 from grader.inference.bundle import open_bundle, starter_path
 from grader.inference.network import Network
 from grader.inference.pairs import read
@@ -64,11 +64,11 @@ class Scorer:
         self.agreement = agreement
         self.bundle = open_bundle(model)
         bank = self._read(questions)
-        graphs, self.device = runtime.start(self.bundle, device, threads=threads, gpu=gpu)
+        graphs, self.device = devices.start(self.bundle, device, threads=threads, gpu=gpu)
         self.chunk_rows = _CHUNK_ROWS[self.device.name]
         self.starter: Scorer | None = None
         self._start_starter = partial(
-            Scorer, starter_path(), device=self.device.name, agreement=agreement, threads=threads, gpu=gpu
+            Scorer, starter_path(), device=self.device.request, agreement=agreement, threads=threads, gpu=gpu
         )
         self._set_questions(graphs, bank)
 
@@ -94,7 +94,7 @@ class Scorer:
 
     def _set_questions(self, network: Network, questions: QuestionBank) -> None:
         self.questions = questions
-        margin = CUDA_TOLERANCE if self.device.name == "cuda" else 0
+        margin = CUDA_TOLERANCE if self.device.graphs == "cuda" else 0
         self.policies = {
             key: policy if policy.threshold is None else replace(policy, threshold=policy.threshold + margin)
             for key, policy in self.bundle.policies(questions, self.agreement).items()

@@ -16,7 +16,7 @@ from grader.arrays import Floats
 from grader.errors import GraderError, needs_extra
 from grader.export.calibrating import calibrate, held_out_logits
 from grader.export.sealing import ExportedNetwork, seal_bundle, write_bundle
-from grader.inference import runtime
+from grader.inference import devices, runtime
 from grader.inference.bundle import Bundle, open_bundle, starter_path
 from grader.inference.calibration import is_one_sided
 from grader.inference.manifest import CHECKPOINT_FOLDER
@@ -254,7 +254,7 @@ def _fit_heads(
 ) -> _Trained:
     """The base's graphs are reused. Its checks may only get more lenient, so no kept question loses by it."""
     grades, bundle, seed = course.grades, base.bundle, options.seed
-    network = CachedNetwork(runtime.start(bundle, "cuda" if options.device == "cuda" else "cpu")[0])
+    network = CachedNetwork(devices.start(bundle, "cuda" if options.device == "cuda" else "cpu")[0])
     heads, out_of_fold = cross_fit(network, course.questions, grades.training, seed=seed, progress=progress)
     limit = fragmentation_limit(bundle.tokenizer.tokenise(list(grades.training.texts)), bundle.token_kinds)
     credited = credited_tokens(bundle.tokenizer, grades.both)

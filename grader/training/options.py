@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from grader.errors import GraderError
 from grader.export.sealing import check_precision
 from grader.inference.architectures import ASRRN, SENTENCE_LSTM
+from grader.inference.devices import check_device
 from grader.inference.manifest import HEADS_ONLY
 from grader.inference.network import Architecture
-from grader.inference.runtime import check_device
 from grader.responses.labelled import LabelledAnswers
 from grader.training.presets import find_preset
 

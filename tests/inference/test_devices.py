@@ -1,24 +1,28 @@
 import os
 import random
+import re
 import subprocess
 import sys
-import sysconfig
-from pathlib import Path
+from ctypes.util import find_library
+from dataclasses import replace
+from importlib.util import find_spec
 
 import numpy as np
+import onnx
 import pyarrow as pa
 import pytest
 from conftest import EXAMPLES, invented_grades, run_grader
 
 import grader
-from grader.inference import runtime
-from grader.inference.bundle import open_bundle
+from grader.inference import devices, runtime, sessions
+from grader.inference.bundle import ENCODERS, open_bundle
 from grader.inference.prediction import Predictor
 from grader.responses.labelled import LabelledAnswers
 from grader.scoring.decisions import CUDA_TOLERANCE
+from grader.scoring.device_check import check_cuda_graphs
 
 NO_GPU = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
-needs_gpu = pytest.mark.skipif(not runtime.gpu_count(), reason="needs a GPU")
+needs_gpu = pytest.mark.skipif(not devices.gpu_count(), reason="needs a GPU")
 
 
 def test_without_a_gpu_auto_takes_the_cpu_quietly(tiny_model):
@@ -43,17 +47,72 @@ def test_info_names_the_device_its_reason_and_the_card():
     assert "SemEval-2013" in done.stdout
 
 
-@pytest.mark.skipif(runtime.gpu_count() > 0, reason="needs a machine without a GPU")
+@pytest.mark.skipif(devices.gpu_count() > 0, reason="needs a machine without a GPU")
 def test_a_cuda_session_never_falls_back_to_the_cpu_unnoticed(tiny_model, monkeypatch, capfd):
-    monkeypatch.setattr(runtime, "_cuda_obstacle", lambda gpu: "")  # As with a driver but no libraries.
+    monkeypatch.setattr(devices, "_cuda_obstacle", lambda gpu: "")  # As with a driver that is too old.
     assert grader.Scorer(tiny_model).device.name == "cpu"
     assert capfd.readouterr().out == ""
-    with pytest.raises(grader.GraderError, match=r"CUDA did not start.*\[cuda\]") as raised:
+    with pytest.raises(grader.GraderError, match=r"CUDA did not start.*\[cuda\]"):
         grader.Scorer(tiny_model, device="cuda")
-    if sys.platform == "linux" and not any(
-        Path(sysconfig.get_path("purelib")).glob("nvidia/*/lib/libcublas*")
-    ):
-        assert "libcublas" in str(raised.value)
+
+
+@pytest.mark.skipif(
+    sys.platform != "linux"
+    or not sessions.has_cuda_provider()
+    or bool(find_spec("nvidia") or find_library("cublas")),
+    reason="needs the GPU wheel without NVIDIA's libraries",
+)
+def test_a_missing_library_is_named(monkeypatch, capfd):
+    monkeypatch.setattr(devices, "gpu_count", lambda: 1)
+    with pytest.raises(grader.GraderError, match=r"libcublas\.so\.\d+.*\[cuda\]"):
+        grader.Scorer(device="cuda")
+    assert capfd.readouterr() == ("", "")
+
+
+def test_on_a_machine_with_a_gpu_a_small_file_gets_the_cuda_graphs_on_the_cpu(
+    tiny_model, tmp_path, monkeypatch
+):
+    """So its rows are within the tolerance of what they would get in a large file."""
+    started, start = [], devices.start
+    monkeypatch.setattr(devices, "_cuda_obstacle", lambda gpu: "")
+    monkeypatch.setattr(devices, "load_cuda_libraries", list)
+    monkeypatch.setattr(devices, "start", lambda *a, **k: started.append(start(*a, **k)) or started[-1])
+    assert (
+        grader.score_file(EXAMPLES / "responses.csv", tmp_path / "out.csv", model=tiny_model).device == "cpu"
+    )
+    ((graphs, device),) = started
+    assert "encoder.cuda.onnx" in graphs.sessions
+    assert start(open_bundle(), device.request)[1] == device
+    assert devices.for_job("cuda", EXAMPLES / "responses.csv") == "cuda"
+    assert devices.for_job("auto", open_bundle().path / "weights.safetensors") == "auto"
+
+
+def test_a_graph_is_loaded_only_when_it_is_needed():
+    assert list(grader.Scorer(device="cpu").predictor.network.sessions) == ["heads.onnx"]
+
+
+def test_the_check_runs_the_cuda_graphs_on_the_cpu_and_says_so(tiny_model):
+    done = run_grader("info", "--check", "--model", tiny_model, env=NO_GPU)
+    assert (done.returncode, done.stdout.count(": ok")) == (0, 2)
+    assert "No GPU is in use" in done.stdout
+    assert re.search(r"encoder.cuda.onnx: \d+ on CPU .*MultiHeadAttention", done.stdout)
+    assert re.search(r"CUDA graphs on the CPU: [1-9]", done.stdout)
+
+
+def test_the_check_finds_graphs_whose_rows_depend_on_their_padding(tiny_model):
+    bundle = open_bundle(tiny_model)
+    broken = replace(bundle, files={**bundle.files, ENCODERS["cuda"]: without_lengths(bundle)})
+    assert not check_cuda_graphs(broken, None, seconds=0).comparisons[0].passed
+
+
+def without_lengths(bundle):
+    """The CUDA encoder, taking every text to be as long as its batch's longest."""
+    model = onnx.load_from_string(bytes(bundle.files[ENCODERS["cuda"]]))
+    for node in model.graph.node:
+        node.input[:] = ["longest" if name == "lengths" else name for name in node.input]
+    model.graph.node.insert(0, onnx.helper.make_node("ReduceMax", ["lengths"], ["most"]))
+    model.graph.node.insert(1, onnx.helper.make_node("Max", ["lengths", "most"], ["longest"]))
+    return model.SerializeToString()
 
 
 class SmallDevice:
@@ -88,7 +147,7 @@ def test_every_graphs_batches_shrink_after_running_out_of_memory(name, room, tin
 
 def test_a_padded_batch_stays_within_the_token_budget(tiny_model):
     graphs = runtime.Graphs.of(open_bundle(tiny_model), "cuda")
-    graphs.batch_tokens, encoder = 500, graphs.sessions["encoder"]
+    graphs.batch_tokens, encoder = 500, graphs._session(ENCODERS["cuda"])
     encoder._session = device = SmallDevice(encoder._session, "tokens", 500)
     graphs.encode(graphs.tokenizer.tokenise(invented_grades(300)["response"].to_pylist()))
     assert not device.refused
@@ -106,8 +165,8 @@ def test_on_cuda_no_auto_row_is_within_rounding_of_the_threshold(tiny_model, mon
         return min(row["confidence"] for row in scored.to_pylist() if row["status"] == "auto")
 
     on_cpu = least_auto_confidence()
-    started = runtime.Graphs.of(bundle, "cuda"), runtime.Device("cuda", "")
-    monkeypatch.setattr(runtime, "start", lambda *_, **__: started)
+    started = runtime.Graphs.of(bundle, "cuda"), devices.Device("cuda", "", "cuda")
+    monkeypatch.setattr(devices, "start", lambda *_, **__: started)
     assert least_auto_confidence() - on_cpu == pytest.approx(CUDA_TOLERANCE, abs=0.005)
 
 
@@ -125,6 +184,12 @@ def test_cuda_agrees_with_itself_and_with_the_cpu(which, tiny_model):
     together = confidence(answers, "cuda")
     np.testing.assert_allclose(confidence(answers.slice(0, 7), "cuda"), together[:7], atol=CUDA_TOLERANCE)
     assert np.abs(confidence(answers, "cpu") - together).mean() < 0.03
+
+
+@needs_gpu
+def test_the_gpu_passes_its_check(tiny_model):
+    done = run_grader("info", "--check", "--device", "cuda", "--model", tiny_model)
+    assert (done.returncode, done.stdout.count(": ok")) == (0, 3)
 
 
 def test_scoring_opens_no_socket_leaves_no_telemetry_and_loads_no_training_code(tmp_path):
