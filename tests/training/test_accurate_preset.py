@@ -302,3 +302,8 @@ def test_offline_the_command_says_how_to_give_a_folder(tmp_path, monkeypatch):
 def test_a_cross_encoder_that_would_not_be_used_is_refused(options, tmp_path):
     with pytest.raises(grader.GraderError, match="--cross-encoder applies"):
         grader.train(invented_grades(48), QUESTIONS, tmp_path / "model", cross_encoder="nli", **options)
+
+
+def test_it_has_no_standalone_export(model, tmp_path):
+    with pytest.raises(grader.GraderError, match=r"second tokenizer.*default preset"):
+        grader.export_standalone(model / "checkpoint", tmp_path / "out")
