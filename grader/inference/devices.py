@@ -59,8 +59,8 @@ def for_job(device: str, source: Path) -> str:
 def start(bundle: Bundle, device: str, *, threads: int | None = None, gpu: int = 0) -> tuple[Graphs, Device]:
     """Start the graphs on the device asked for. `auto` takes CUDA only after a trial run has worked.
 
-    A small job is done sooner on the CPU. It still gets the CUDA graphs there: the int8 ones differ from them
-    by more than the tolerance, and a row's grade must not depend on the size of its file.
+    A small job is done sooner on the CPU. It still gets the CUDA graphs there: the int8 ones can differ from
+    them by more than the tolerance, and a row's grade must not depend on the size of its file.
     """
     if device != _AUTO_FOR_SMALL_JOB:
         check_device(device)
