@@ -1,7 +1,7 @@
 """From no grades to a hundred, against two baselines: python benchmarks/day_one.py DATA WORK
 
 The starter never saw istudio, so it stands for a new course. Grades are drawn from its training split, and
-accuracy is on its test split.
+accuracy is on its test split. `--draws 0` gives only the figures with no training.
 """
 
 from collections import defaultdict
@@ -18,6 +18,7 @@ from sklearn.linear_model import LogisticRegression
 from workloads import print_table
 
 import grader
+from grader.models.corpus import PRACTICE, part_of
 from grader.models.recipe import ENCODER
 from grader.networks.architectures import new_model
 from grader.networks.pretrained import load_pretrained
@@ -29,23 +30,38 @@ def scored(test: pa.Table, scorer: grader.Scorer) -> pa.Table:
 
 
 def from_references(data: Path) -> None:
-    test = grader.read_responses(data / "istudio" / "test.csv")
-    found = scored(test, grader.Scorer(None, data / "istudio" / "questions.yaml"))
-    rows = [["istudio test, from its 12 references", *outcome(found, test["human_score"].to_numpy())]]
-    for name in ("beetle", "scientsbank"):
-        # A scale of two levels is how a user asks for "correct or not", so the threshold is one half.
+    """The starter with no training, on questions that it never saw."""
+    rows = []
+    for title, name, split in (
+        ("istudio test, from its 12 references", "istudio", "test"),
+        ("beetle unseen questions, correct or not", "beetle", "unseen-questions"),
+        ("scientsbank unseen questions, correct or not", "scientsbank", "unseen-questions"),
+        ("saf unseen questions", "saf", "unseen-questions"),
+    ):
         bank = grader.read_questions(data / name / "questions.yaml")
-        bank = {key: replace(question, scores=(0.0, 2.0)) for key, question in bank.items()}
-        test = grader.read_responses(data / name / "unseen-questions.csv")
-        truth = 2 * (test["human_score"].to_numpy() == 2)
-        rows.append(
-            [
-                f"{name} unseen questions, correct or not",
-                *outcome(scored(test, grader.Scorer(None, bank)), truth),
-            ]
-        )
+        test = grader.read_responses(data / name / f"{split}.csv")
+        truth = test["human_score"].to_numpy()
+        if title.endswith("correct or not"):
+            # A scale of two levels is how a user asks for that, so the threshold is one half.
+            bank = {key: replace(question, scores=(0.0, 2.0)) for key, question in bank.items()}
+            truth = 2 * (truth == 2)
+        rows.append([title, *outcome(scored(test, grader.Scorer(None, bank)), truth)])
+
+    test = grader.read_responses(PRACTICE / "train.csv")
+    test = test.filter([part_of(key, "") == "held_out_questions" for key in test["question_id"].to_pylist()])
+    found = scored(test, grader.Scorer(None, PRACTICE / "questions.yaml"))
+    truth, full = test["human_score"].to_numpy(), found["score"].to_numpy() == 2
+    rows.append(["practice held-out questions, model-labelled", *outcome(found, truth)])
     print_table(
         ["The starter", "Accuracy", "auto", "auto that agreed"], [[r[0], *map(per_cent, r[1:])] for r in rows]
+    )
+    edited = test["minimal_edit"].cast(pa.int64()).to_numpy() == 1
+    print_table(
+        ["Practice held-out questions", "Given full credit"],
+        [
+            ["Correct answers", per_cent(full[truth == 2].mean())],
+            ["Made wrong by a small edit", per_cent(full[edited].mean())],
+        ],
     )
 
 
@@ -102,6 +118,8 @@ def main(
 ) -> None:
     """`encoder` is the one that the SetFit-style baseline tunes."""
     from_references(data)
+    if not draws:
+        return
     bank = grader.read_questions(data / "istudio" / "questions.yaml")
     pool, test = (grader.read_responses(data / "istudio" / f"{split}.csv") for split in ("train", "test"))
     pool = pool.append_column("row", [np.arange(len(pool))])

@@ -1,4 +1,4 @@
-"""The starter's data: three public sets on a partial-credit scale, and the part of them that is held out."""
+"""The starter's data: three public sets and the practice set, and the part of them that is held out."""
 
 import csv
 from dataclasses import dataclass, replace
@@ -12,6 +12,10 @@ from grader.responses.labelled import HELD_OUT_ONE_IN, LabelledAnswers
 from grader.text import digest, fold_case
 
 SETS = ("beetle", "scientsbank", "saf")
+"""The sets that people graded."""
+
+PRACTICE = Path(__file__).with_name("practice")
+"""The set that a language model wrote and labelled. It is in the repository, and not in the wheel."""
 
 # The three-way label of beetle and scientsbank puts irrelevant answers with the partly correct ones.
 _CREDIT = {
@@ -27,8 +31,9 @@ _CREDIT = {
 class Corpus:
     questions: dict[str, Question]
     training: LabelledAnswers
-    held_out_rows: LabelledAnswers
+    training_by_people: LabelledAnswers
     held_out_questions: LabelledAnswers
+    """What the starter is calibrated on. Confidence is agreement with a person, so none is model-labelled."""
 
 
 def part_of(question_id: str, response: str) -> str:
@@ -59,12 +64,16 @@ def read_split(data: Path, name: str, split: str) -> tuple[dict[str, Question], 
     return {f"{name}/{q.id}": replace(q, id=f"{name}/{q.id}") for q in bank.values()}, graded
 
 
-def read_corpus(data: Path) -> Corpus:
-    banks, splits = zip(*(read_split(data, name, "train") for name in SETS), strict=True)
+def read_corpus(data: Path, practice: Path = PRACTICE) -> Corpus:
+    folders = [*(data / name for name in SETS), practice]
+    banks, splits = zip(*(read_split(f.parent, f.name, "train") for f in folders), strict=True)
     graded = sum(splits[1:], splits[0])
     ids = [question_id.partition("/")[2] for question_id in graded.question_ids]
     parts = np.array([part_of(*row) for row in zip(ids, graded.texts, strict=True)])
+    by_people = np.arange(len(graded)) < len(graded) - len(splits[-1])
     return Corpus(
         {question_id: question for bank in banks for question_id, question in bank.items()},
-        *(graded[parts == part] for part in ("training", "held_out_rows", "held_out_questions")),
+        training=graded[parts == "training"],
+        training_by_people=graded[(parts == "training") & by_people],
+        held_out_questions=graded[(parts == "held_out_questions") & by_people],
     )

@@ -2,17 +2,14 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import Any
+from random import Random
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from grader.arrays import Flags, Floats, Ints
-from grader.inference.calibration import fitted_loss
-from grader.inference.nodes import question_nodes
 from grader.models.corpus import Corpus
+from grader.models.made_answers import made_answers
 from grader.networks.model import Model
 from grader.questions.bank import Question, Reference
 from grader.responses.labelled import LabelledAnswers
@@ -25,11 +22,7 @@ _MOST_OWN_REFERENCES = 4
 _MOST_WORDS = 100
 _MOST_LEVELS = 6
 _OTHER_TEACHERS = 0.35
-_MOST_NEGATED_WORDS = 25
 _WORD = re.compile(r"\w+")
-# Not `tricks.negated`, which turns every verb round: with it, this would not rebuild the shipped starter.
-_NEGATION = re.compile(r" not\b")
-_AUXILIARY = re.compile(r"\b(is|are|was|were|will|would|can|could|does|do|did|should)\b")
 
 
 @dataclass(frozen=True)
@@ -45,7 +38,7 @@ class Episodes:
         self.model = model
         self.corpus = corpus
         self.random = np.random.default_rng(seed)
-        self.trials = trials(corpus.questions, corpus.held_out_questions)
+        self.rng = Random(seed)
 
     def parameters(self) -> list[nn.Parameter]:
         return []
@@ -65,22 +58,28 @@ class Episodes:
         prompt = batch.question.question
         own = [r.text for r in batch.question.references]
         own = list(random.permutation(np.array(own, object))[:_MOST_OWN_REFERENCES])
-        texts = [*own, *batch.answers.texts]
-        labels = np.array([2] * len(own) + [*batch.answers.labels])
-        genuine = len(texts)
-        texts += self._negatives(batch.question, prompt, np.array(texts, object)[labels == 2])
-        labels = np.pad(labels, (0, len(texts) - genuine))
+        graded = [*((text, 2) for text in own), *zip(batch.answers.texts, batch.answers.labels, strict=True)]
+        training = self.corpus.training
+        off_topic = random.choice(training.texts[training.question_ids != batch.question.id])
+        texts, labels = zip(*graded, *made_answers(graded, prompt, off_topic, self.rng), strict=True)
 
         clipped = [" ".join(text.split()[:_MOST_WORDS]) for text in (*texts, prompt)]
         with model.mixed_precision():
             vectors = model.vectors(model.tokenizer.tokenise(clipped))
+        return self._graph_loss(vectors, list(texts), np.array(labels), len(own), len(graded), warmed_up)
+
+    def _graph_loss(
+        self, vectors: Tensor, texts: list[str], labels: Ints, own: int, genuine: int, warmed_up: bool
+    ) -> Tensor:
+        """The texts are `own` references, real answers up to `genuine`, made ones, and then the prompt."""
+        model, random = self.model, self.random
         candidates, question = vectors[:-1], vectors[-1:]
 
-        rows = np.tile(np.arange(len(own), len(texts)), _VIEWS)
+        rows = np.tile(np.arange(own, len(texts)), _VIEWS)
         same = np.unique([fold_case(text) for text in texts], return_inverse=True)[1]
         usable = np.arange(len(texts)) < genuine
-        fine_grades = _fine_grades(texts, labels, own, random)
-        views = [self._view(fine_grades, len(own), usable & (same != same[row])) for row in rows]
+        fine_grades = _fine_grades(texts, labels, texts[:own], random)
+        views = [self._view(fine_grades, own, usable & (same != same[row])) for row in rows]
         graded_as, chosen, scales = (np.array(part) for part in zip(*views, strict=True))
         membership = model.tensor(np.eye(_MOST_LEVELS, dtype=np.float32)[graded_as] * chosen[..., None])
         scale = model.tensor(scales.astype(np.float32))
@@ -89,19 +88,6 @@ class Episodes:
         logits, similarity = model.graph(answers, 0 * question, question, candidates[None], membership, scale)
         return objective(logits, similarity, membership, scale, targets, warmed_up=warmed_up)
 
-    def _negatives(self, question: Question, prompt: str, correct: NDArray[Any]) -> list[str]:
-        """Hard negatives, which the sets lack: the prompt or an off-topic answer, and a negated right one."""
-        training, random = self.corpus.training, self.random
-        to_other_questions = training.texts[training.question_ids != question.id]
-        negatives = [prompt if random.random() < 0.4 else random.choice(to_other_questions)]
-        text = random.choice(correct)
-        if len(text.split()) <= _MOST_NEGATED_WORDS and random.random() < 0.6:
-            negated, changes = _NEGATION.subn("", text, count=1)
-            if not changes:
-                negated, changes = _AUXILIARY.subn(r"\g<0> not", text, count=1)
-            negatives += [negated] * changes
-        return negatives
-
     def _view(self, fine_grades: Floats, own: int, allowed: Flags) -> tuple[Ints, Flags, Floats]:
         """One teacher's set-up: each text's level, which texts are references, and the padded scale.
 
@@ -109,7 +95,7 @@ class Episodes:
         in how strict they are, so that the graph learns to follow the references and not its own taste.
         """
         random = self.random
-        kind = random.choice(["own", "correct", "all"], p=[0.4, 0.05, 0.55])
+        kind = random.choice(["own", "correct", "some", "all"], p=[0.42, 0.05, 0.05, 0.48])
         size = random.choice([2, 3, 4, 5, 6], p=[0.15, 0.6, 0.11, 0.07, 0.07])
         # The usual teacher gives nothing to wrong answers and the top to correct ones, but on a fine scale
         # keeps the top for the fuller half of those.
@@ -120,31 +106,13 @@ class Episodes:
         labels = np.searchsorted(cuts, fine_grades, side="right")
 
         chosen = np.zeros(len(labels), bool)
-        chosen[:own] = kind == "own" or random.random() < 0.5
-        count = random.integers(1, 5)
-        for level in {"own": [], "correct": [size - 1], "all": range(size)}[kind]:
+        chosen[:own] = kind in ("own", "some") or random.random() < 0.5
+        count = random.integers(1, 3 if kind == "some" else 5)
+        levels = {"own": [], "correct": [size - 1], "some": [random.integers(size - 1)], "all": range(size)}
+        for level in levels[kind]:
             chosen[random.permutation(np.flatnonzero((labels == level) & allowed))[:count]] = True
         chosen[0] |= not chosen[labels == size - 1].any()
         return labels, chosen, np.pad(np.linspace(0, 1, size), (0, _MOST_LEVELS - size))
-
-    def validation_loss(self) -> float:
-        logits, labels = zip(*self.trial_results(), strict=True)
-        return fitted_loss(np.concatenate(logits), np.concatenate(labels))
-
-    def trial_results(self) -> list[tuple[Floats, Ints]]:
-        """The logits and the labels of each trial."""
-        model = self.model
-        with torch.no_grad(), model.mixed_precision():
-            texts = list(dict.fromkeys(self.corpus.held_out_questions.texts))
-            vectors = dict(zip(texts, model.encode_texts(texts), strict=True))
-            nodes = question_nodes([trial.question for trial in self.trials], model.encode_texts)
-        return [
-            (
-                model.relate(np.stack([vectors[t] for t in trial.answers.texts]), model.to_device(n))[0],
-                trial.answers.labels,
-            )
-            for trial, n in zip(self.trials, nodes, strict=True)
-        ]
 
 
 def _fine_grades(texts: list[str], labels: Ints, own: list[str], random: np.random.Generator) -> Floats:

@@ -1,6 +1,7 @@
 """Rebuild the starter: python -m grader.models.recipe DATA
 
-DATA holds the folders beetle, scientsbank and saf, each with questions.yaml and train.csv.
+DATA holds the folders beetle, scientsbank and saf, each with questions.yaml and train.csv. Run it from
+the repository, since the wheel leaves out the practice set.
 """
 
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Annotated
 import numpy as np
 import torch
 import typer
+from msgspec.structs import replace
 
 from grader.cli.train import stages
 from grader.export.bundling import make_bundle
@@ -18,29 +20,35 @@ from grader.inference.calibration import Calibration
 from grader.inference.manifest import GraphConfig, NetworkConfig, Origin
 from grader.inference.model_folder import replacing
 from grader.inference.word_order import WordOrder
-from grader.models.corpus import Corpus, read_corpus
+from grader.models.corpus import PRACTICE, Corpus, read_corpus
 from grader.models.episodes import Episodes, trials
-from grader.networks.checkpoint import Checkpoint
+from grader.networks.checkpoint import Checkpoint, save_checkpoint
+from grader.networks.encoder import Encoder, with_silu
 from grader.networks.model import GraphModel, Model
 from grader.networks.pretrained import load_pretrained
 from grader.networks.quantisation import calibrate_activations
 from grader.responses.labelled import NO_ANSWERS
 from grader.scoring.legibility import fragmentation_limit, token_kinds
-from grader.training.loop import Schedule, Validation, fit
+from grader.training.loop import Schedule, fit
 from grader.training.run import Run
 from grader.training.word_order import fit_tables
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-SCHEDULE = Schedule(epochs=2, encoder_rate=3e-5, graph_rate=2e-3)
+SCHEDULE = Schedule(epochs=2, encoder_rate=8e-5, graph_rate=2e-3)
 SEED = 0
+GRAPH = GraphConfig(containment=True, centroid_gain=1.0)
+"""The gain is left out in training, where the graph would learn to undo it: on answers that the encoder has
+learnt from, references tell it less than they do in a new course."""
 
 LIMITS = """\
 This is the starter. It knows no question, and grades by comparing an answer with the question and its
-references. It uses a question's context only after fine-tuning. It learnt from English answers about school
-science, electric circuits and computer networks. Each held-out question above was graded twice: from its own
-references, and with three graded answers for each score beside them. In other subjects it is less accurate,
-and its confidence may be too high. It does not reason, so it can miss a wrong number or a "not". Treat its
-scores as suggestions, and train on about fifty grades for each question before relying on any."""
+references. It uses a question's context only after fine-tuning. It learnt from English answers: students' on
+school science, electric circuits and computer networks, and a language model's on many subjects. The held-out
+figure above and the calibration rest on people's grades alone. Each of those questions was graded twice: from
+its own references, and with three graded answers for each score beside them. In other subjects it is less
+accurate, and its confidence may be too high. It does not reason: an answer that is wrong in one word, number
+or "not" often gets full credit. Treat its scores as suggestions, and train on about fifty grades for each
+question before relying on any."""
 
 CREDIT = """\
 The starter's weights, and weights trained from them, are under CC BY-SA 3.0
@@ -51,12 +59,30 @@ The starter's weights, and weights trained from them, are under CC BY-SA 3.0
   (CC BY-SA 3.0). Credit was taken from the five-way labels: full for correct, partial for incomplete, and
   none for the rest.
 - The Short Answer Feedback data set and its labels: Filighera et al. 2022 (its repository is under the MIT
-  licence)."""
+  licence).
+- The practice set, which a language model wrote for this project. Its scores are model-labelled, and no
+  person has checked them."""
+
+
+def trained_model(pretrained: Encoder, tokenizer_json: str, corpus: Corpus, run: Run) -> Model:
+    encoder = with_silu(pretrained)
+    model = GraphModel(
+        encoder, NetworkConfig(encoder.config, replace(GRAPH, centroid_gain=0.0)), tokenizer_json
+    )
+    # A graph that sees what the texts are about learns how each set was graded, which misleads it in
+    # a new course. The starter's sees only how they relate. Fine-tuning unfreezes this layer.
+    model.graph.content.requires_grad_(False).weight.zero_()
+    fit(model, Episodes(model, corpus, SEED), SCHEDULE, run)
+    final = GraphModel(encoder, NetworkConfig(encoder.config, GRAPH), tokenizer_json)
+    final.graph.load_state_dict(model.graph.state_dict())
+    return final.eval()
 
 
 def word_order(model: Model, corpus: Corpus) -> WordOrder:
     torch.manual_seed(SEED)
-    tables = fit_tables(model.encoder.embeddings.weight, model.tokenizer, list(corpus.training.texts), SEED)
+    # With the practice set's answers too, the tables catch fewer jumbles.
+    texts = list(corpus.training_by_people.texts)
+    tables = fit_tables(model.encoder.embeddings.weight, model.tokenizer, texts, SEED)
     unseen = corpus.held_out_questions
     return WordOrder.calibrated(tables, model.tokenizer.tokenise(list(unseen.texts[unseen.labels > 0])))
 
@@ -94,18 +120,18 @@ def main(
     data: Path,
     output: Annotated[Path | None, typer.Option("--output", "-o")] = None,
     encoder: Annotated[str, typer.Option(help="A hub name or folder.")] = ENCODER,
+    practice: Annotated[Path, typer.Option(help="The folder of the model-labelled set.")] = PRACTICE,
+    checkpoint: Annotated[Path | None, typer.Option(help="Also save one for `grader export`.")] = None,
 ) -> None:
-    corpus = read_corpus(data)
+    corpus = read_corpus(data, practice)
     with replacing(output or starter_path()) as draft, stages() as progress:
         torch.manual_seed(SEED)
         pretrained, tokenizer, name, revision = load_pretrained(encoder)
-        model = GraphModel(pretrained, NetworkConfig(pretrained.config, GraphConfig()), tokenizer.json)
-        # A graph that sees what the texts are about learns how each set was graded, which misleads it in
-        # a new course. The starter's sees only how they relate. Fine-tuning unfreezes this layer.
-        model.graph.content.requires_grad_(False).weight.zero_()
-        episodes = Episodes(model, corpus, SEED)
-        fit(model, episodes, SCHEDULE, Run(progress), lambda: Validation(episodes.validation_loss()))
-        bundle, _ = make_bundle(as_checkpoint(model, corpus, name, revision), "int8")
+        model = trained_model(pretrained, tokenizer.json, corpus, Run(progress))
+        trained = as_checkpoint(model, corpus, name, revision)
+        if checkpoint:
+            save_checkpoint(trained, checkpoint)
+        bundle, _ = make_bundle(trained, "int8")
         write_bundle(bundle, draft)
 
 

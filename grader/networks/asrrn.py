@@ -16,7 +16,9 @@ from grader.inference.manifest import GraphConfig
 ABSENT = -1e4
 """Added to a logit to leave it out of a softmax. Finite, so that leaving out all of them gives no NaN."""
 
-_LIKENESS, _CONTAINMENT = 15, 6
+_LIKENESS, _CONTAINMENT = 15, 2
+_SURE_CENTROID = 4
+"""More references to a level than this do not strengthen its centroid's vote."""
 
 
 class Nodes(NamedTuple):
@@ -154,6 +156,10 @@ class AsRRN(nn.Module):
         half = torch.ones(self.hidden_size, device=self.pull.device) * 4 / self.hidden_size
         weighted = centroids * torch.cat([self.pull[0] * half, self.pull[1] * half, self.pull[2:] * 10])
         by_centroid = _dots(answers, weighted)[..., 0] - (centroids * weighted).sum(-1) / 2
+        if gain := self.config.centroid_gain:
+            # What the thinnest level that has any references lacks of a sure centroid.
+            lacking = ((_SURE_CENTROID - counts).relu() * present).amax(-1, keepdim=True)
+            by_centroid = by_centroid * (1 + gain * (_SURE_CENTROID - 1 - lacking))
         votes = (by_reference + by_centroid) * present
         return votes - present * votes.sum(-1, keepdim=True) / present.sum(-1, keepdim=True).clamp(min=1)
 
@@ -186,7 +192,7 @@ class AsRRN(nn.Module):
             (length - reference_length) / (length + reference_length + 0.01),
         ]
         if self.config.containment:  # The cosines are the bag's, which the loop took last.
-            features += _containment(ar, aq, rq, *(_bag_norm(v) for v in (answers, question, references)))
+            features += _containment(ar, aq, rq, _bag_norm(length) / _bag_norm(reference_length))
         return 4 * torch.cat(torch.broadcast_tensors(*features), dim=-1), (plain[0] + plain[1])[..., 0] / 2
 
 
@@ -201,26 +207,17 @@ def _centred_cosine(ar: Tensor, aq: Tensor, q: Tensor, r: Tensor, share: Tensor)
     return (ar - ac - (rc - cc)) / ((1 + cc - 2 * ac) * (1 + cc - 2 * rc)).clamp(min=1e-4).sqrt()
 
 
-def _bag_norm(vectors: Tensor) -> Tensor:
+def _bag_norm(length: Tensor) -> Tensor:
     """About the norm that a text's bag had before it was normalised: the root of its tokens' total weight."""
-    length = vectors[..., -1:]
     return ((length + 1e-3) / (1.001 - length)).sqrt()
 
 
-def _containment(ar: Tensor, aq: Tensor, rq: Tensor, a: Tensor, q: Tensor, r: Tensor) -> list[Tensor]:
-    """How much of one text's bag another holds, from their cosines and the bags' norms `a`, `q` and `r`.
+def _containment(ar: Tensor, aq: Tensor, rq: Tensor, norm_ratio: Tensor) -> list[Tensor]:
+    """How much of a reference's bag an answer holds: of all of it, and of what the question does not give.
 
     A cosine falls with every word that an answer adds to a reference, but its projection on it does not.
     """
-    longer, beyond = a / r, ar - aq * rq
-    shares = [
-        ar * longer,
-        ar / longer,
-        beyond * longer / (1.05 - rq * rq),
-        beyond / longer / (1.05 - aq * aq),
-        aq * q / a,
-    ]
-    return [*(share.clamp(-0.5, 1.5) for share in shares), longer.log() / 2]
+    return [(part * norm_ratio).clamp(-0.5, 1.5) for part in (ar, (ar - aq * rq) / (1.05 - rq * rq))]
 
 
 def _cosines(one: Tensor, many: Tensor) -> Tensor:

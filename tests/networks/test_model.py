@@ -112,3 +112,27 @@ def test_the_contrastive_loss_takes_the_mean_for_the_top_score_and_the_nearest_f
     losses = [contrastive_loss(similarity, membership, levels, torch.tensor([level])) for level in range(3)]
     wrong, top = -torch.log_softmax(torch.tensor([0.5, 0.4]) / 0.1, 0)
     torch.testing.assert_close(torch.stack(losses), torch.tensor([wrong, 0, top]))
+
+
+def test_words_added_to_a_reference_lower_its_cosine_but_not_its_containment():
+    graph, _ = graph_and_inputs()
+    # Words are orthogonal and weigh 1 each. The reference is word 0, and the question is the last word.
+    words = torch.eye(HIDDEN_SIZE)
+
+    def text(chosen):
+        bag = words[chosen].sum(0) * (HIDDEN_SIZE / len(chosen)) ** 0.5
+        return torch.cat([bag, bag, torch.tensor([len(chosen) / (len(chosen) + 16)])])
+
+    answers = torch.stack([text([0]), text([0, 1, 2, 3]), text([1, 2, 3, 4])])[:, None]
+    one = torch.ones(1, 1, 1)
+    relations, cosine = graph._compare(answers, text([-1])[None, None], text([0])[None, None], one, one)
+    assert cosine[:, 0].tolist() == pytest.approx([1, 0.5, 0])
+    assert (relations[:, 0, -2] / 4).tolist() == pytest.approx([1, 1, 0], abs=0.01)
+
+
+@pytest.mark.parametrize(("references", "grows"), [(3, False), (5, False), (6, True)])
+def test_the_centroids_gain_needs_a_second_reference_at_every_level(references, grows):
+    graph, inputs = graph_and_inputs(references=references)
+    gained = AsRRN(HIDDEN_SIZE, GraphConfig(16, containment=True, centroid_gain=1)).eval()
+    gained.load_state_dict(graph.state_dict())
+    assert torch.equal(gained(**inputs)[0], graph(**inputs)[0]) != grows

@@ -6,6 +6,7 @@ import grader
 from grader.inference.bundle import open_bundle
 from grader.models import recipe
 from grader.models.corpus import SETS, part_of
+from grader.networks.checkpoint import load_checkpoint
 from grader.questions.bank import Question, Reference
 from grader.questions.question_file import dump_questions
 
@@ -29,7 +30,7 @@ def test_the_recipe_makes_a_starter_that_grades_from_references(tiny_encoder, tm
         )
         for q in examples
     }
-    for seed, name in enumerate(SETS):
+    for seed, name in enumerate([*SETS, "made-up"]):
         (folder := tmp_path / name).mkdir()
         (folder / "questions.yaml").write_text(dump_questions(questions))
         rows = [
@@ -38,11 +39,15 @@ def test_the_recipe_makes_a_starter_that_grades_from_references(tiny_encoder, tm
         ]
         pyarrow.csv.write_csv(pa.Table.from_pylist(rows), folder / "train.csv")
 
-    recipe.main(tmp_path, tmp_path / "starter", str(tiny_encoder))
+    recipe.main(tmp_path, tmp_path / "starter", str(tiny_encoder), tmp_path / "made-up", tmp_path / "saved")
 
     bundle = open_bundle(tmp_path / "starter")
-    assert (bundle.questions, bundle.heads, bundle.manifest.origin.questions) == ({}, {}, 6)
+    assert (bundle.questions, bundle.heads, bundle.manifest.origin.questions) == ({}, {}, 8)
     assert bundle.files.keys() == open_bundle().files.keys()
     assert len(bundle.new.evidence) == 1
+    calibrated_on = {
+        key.partition("/")[0] for key in load_checkpoint(tmp_path / "saved").held_out.question_ids
+    }
+    assert calibrated_on == set(SETS)
     scorer = grader.Scorer(bundle.path, EXAMPLES / "questions.yaml")
     assert grader.evaluate(invented_grades(60, seed=9), scorer).overall.accuracy > 0.7
