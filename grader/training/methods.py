@@ -173,6 +173,10 @@ def tune_briefly(
     model: Model, questions: QuestionBank, grades: Grades, options: Options, run: Run
 ) -> FitResult:
     """Two epochs and then the heads, once for each fold and last on all the grades."""
+    # Few grades teach the lower layers nothing, and leaving them as they are saves a third of the time.
+    encoder = model.encoder
+    for part in (encoder.positions, encoder.norm, encoder.layers[: len(encoder.layers) // 2]):
+        part.requires_grad_(False)
     initial_weights = {name: weight.clone() for name, weight in model.state_dict().items()}
 
     def tune(complete: QuestionBank, answers: LabelledAnswers) -> CachedNetwork:
