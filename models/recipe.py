@@ -79,8 +79,8 @@ def trained_model(pretrained: Encoder, tokenizer_json: str, corpus: Corpus, run:
 
 
 def word_order(model: Model, corpus: Corpus) -> WordOrder:
+    """The check is of how students write, so it learns from their answers alone."""
     torch.manual_seed(SEED)
-    # With the practice set's answers too, the tables catch fewer jumbles.
     texts = list(corpus.training_by_people.texts)
     tables = fit_tables(model.encoder.embeddings.weight, model.tokenizer, texts, SEED)
     unseen = corpus.held_out_questions
