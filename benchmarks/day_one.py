@@ -22,11 +22,18 @@ from grader.models.corpus import PRACTICE, part_of
 from grader.models.recipe import ENCODER
 from grader.networks.architectures import new_model
 from grader.networks.pretrained import load_pretrained
+from grader.questions.bank import Question
 
 
 def scored(test: pa.Table, scorer: grader.Scorer) -> pa.Table:
     """The model's own scores: a table has no store of grades, and people's column is dropped."""
     return grader.score_table(test.drop_columns("human_score"), scorer)
+
+
+def correct_or_not(question: Question) -> Question:
+    """A scale of two levels is how a user asks for that, so the threshold is one half."""
+    references = tuple(reference for reference in question.references if reference.score == 2)
+    return replace(question, scores=(0.0, 2.0), references=references)
 
 
 def from_references(data: Path) -> None:
@@ -42,8 +49,7 @@ def from_references(data: Path) -> None:
         test = grader.read_responses(data / name / f"{split}.csv")
         truth = test["human_score"].to_numpy()
         if title.endswith("correct or not"):
-            # A scale of two levels is how a user asks for that, so the threshold is one half.
-            bank = {key: replace(question, scores=(0.0, 2.0)) for key, question in bank.items()}
+            bank = {key: correct_or_not(question) for key, question in bank.items()}
             truth = 2 * (truth == 2)
         rows.append([title, *outcome(scored(test, grader.Scorer(None, bank)), truth)])
 

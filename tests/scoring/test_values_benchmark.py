@@ -10,11 +10,13 @@ SCRIPT = Path(__file__).parents[2] / "benchmarks" / "values.py"
 
 
 def test_the_benchmark_counts_what_markup_and_values_change(tiny_model, tmp_path):
+    # The encoder ignores letter case, so whatever its weights, it gets just one of these two wrong.
+    symbols = (Reference("cobalt", 1, "Co"), Reference("monoxide", 0, "CO"))
     questions = [
-        Question("root", "Solve x + 3 = 0.", (0, 1), references=(Reference("r", 1, "x = -3"),)),
+        Question("symbol", "What is the symbol of cobalt?", (0, 1), references=symbols),
         Question("why", "Why?", (0, 1), references=(Reference("w", 1, "The plant gets no light to grow."),)),
     ]
-    rows = [["root", "x = 3", 0], ["root", "x=-3", 1], ["why", "It's too dark.", 1]]
+    rows = [["symbol", "CO", 0], ["symbol", "Co", 1], ["why", "It's too dark.", 1]]
     for name in ("practice", "istudio", "beetle", "scientsbank", "saf"):
         (folder := tmp_path / name).mkdir()
         (folder / "questions.yaml").write_text(dump_questions({q.id: q for q in questions}), encoding="utf-8")
