@@ -63,6 +63,7 @@ def inspect_answers(
     scorer: Scorer, question_id: str, texts: Iterable[str], always_read: Iterable[str] = ()
 ) -> Answers:
     """`texts` has one entry for each row that is not blank."""
+    scorer = scorer.scorer_of(question_id)
     question, predictor = scorer.questions[question_id], scorer.predictor
     spelling: dict[str, str] = {}
     counts: Counter[str] = Counter()

@@ -9,7 +9,8 @@ from grader.inference.bundle import Bundle, starter_path
 from grader.inference.manifest import MANIFEST, Origin
 
 
-class _Described(msgspec.Struct):
+class Description(msgspec.Struct, frozen=True):
+    identity: str
     origin: Origin
 
 
@@ -21,7 +22,7 @@ def leaves_new_questions(bundle: Bundle) -> bool:
     return (
         bundle.grades_new_questions
         and any(group.tuned_network and group.fingerprints for group in bundle.groups)
-        and bundle.manifest.origin.encoder == _starter_encoder()
+        and bundle.manifest.origin.encoder == starter_description().origin.encoder
     )
 
 
@@ -32,6 +33,6 @@ def left_to_starter(bundle: Bundle, untrained: Iterable[str]) -> list[str]:
 
 
 @cache
-def _starter_encoder() -> str:
+def starter_description() -> Description:
     """Read from the manifest alone, since opening the bundle would hash its weights."""
-    return msgspec.json.decode((starter_path() / MANIFEST).read_bytes(), type=_Described).origin.encoder
+    return msgspec.json.decode((starter_path() / MANIFEST).read_bytes(), type=Description)

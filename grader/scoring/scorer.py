@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +27,7 @@ from grader.questions.question_file import read_questions
 from grader.scoring.asked import NONE, Asked
 from grader.scoring.decisions import CUDA_TOLERANCE, REASONS, decide, undecided
 from grader.scoring.inspection import Inspection, check_texts
-from grader.scoring.new_questions import left_to_starter
+from grader.scoring.new_questions import left_to_starter, starter_description
 from grader.scoring.status import Answers, finish, given_scores
 from grader.tables.sheet import as_text, flags, is_filled
 
@@ -66,7 +66,7 @@ class Scorer:
         bank = self._read(questions)
         graphs, self.device = devices.start(self.bundle, device, threads=threads, gpu=gpu)
         self.chunk_rows = _CHUNK_ROWS[self.device.name]
-        self.starter: Scorer | None = None
+        self._started: list[Scorer] = []  # The starter, once this scorer or a copy of it has needed it.
         self._start_starter = partial(
             Scorer, starter_path(), device=self.device.request, agreement=agreement, threads=threads, gpu=gpu
         )
@@ -75,17 +75,27 @@ class Scorer:
     def with_questions(self, questions: Path | str | QuestionBank | None) -> "Scorer":
         """A scorer for other questions, which shares this one's loaded model."""
         other = copy.copy(self)
+        vars(other).pop("starter", None)
         other._set_questions(self.predictor.network, self._read(questions))
         return other
 
+    @cached_property
+    def starter(self) -> "Scorer | None":
+        """The scorer of the `starter_questions`, if there are any. It is loaded when it is first used."""
+        bank = {key: question for key, question in self.questions.items() if key in self.starter_questions}
+        if bank and not self._started:
+            self._started.append(self._start_starter(bank))
+            return self._started[0]
+        return self._started[0].with_questions(bank) if bank else None
+
     def scorer_of(self, question_id: str) -> "Scorer":
         """The one whose network grades this question."""
-        return self.starter if self.starter and question_id in self.starter_questions else self
+        return self.starter if question_id in self.starter_questions and self.starter else self
 
     @property
     def starter_identity(self) -> str:
         """That of the starter if it grades any of the questions, and else empty."""
-        return self.starter.bundle.identity if self.starter and self.starter_questions else ""
+        return starter_description().identity if self.starter_questions else ""
 
     def _read(self, questions: Path | str | QuestionBank | None) -> QuestionBank:
         if questions is None:
@@ -104,10 +114,6 @@ class Scorer:
         self._as_trained = self.bundle.as_trained(self.predictor.questions)
         new = left_to_starter(self.bundle, (key for key in questions if key not in self.predictor.heads))
         self.starter_questions = frozenset(new)
-        if new:
-            bank_of_new = {key: questions[key] for key in new}
-            self.starter = (self.starter.with_questions if self.starter else self._start_starter)(bank_of_new)
-            self.policies |= self.starter.policies
         self._recent: deque[tuple[pa.Array, np.ndarray]] = deque(maxlen=_REMEMBERED_CHUNKS)
 
         # Tables by question index. An unknown question has the index -1, and so the last entry.
@@ -149,7 +155,7 @@ class Scorer:
         report(len(responses) - len(rows) - len(new))
         decided = undecided(len(responses))
         decided["reason"][~self._gradable[indices]] = REASONS.index(self._ungradable)
-        if self.starter and len(new):
+        if len(new) and self.starter:
             decided[new] = self.starter.decide(
                 question_ids.take(new), responses.take(new), given[new], report
             )

@@ -45,6 +45,11 @@ def test_each_question_is_graded_exactly_as_by_its_own_model(mixed, tuned_course
     )
 
 
+def test_the_starter_is_not_loaded_for_answers_to_trained_questions(mixed):
+    scored(OLD_ANSWERS, mixed)
+    assert "starter" not in vars(mixed)
+
+
 def test_evaluate_gives_the_starters_figures_and_says_so(mixed):
     found, expected = (
         grader.evaluate(NEW_ANSWERS, s) for s in (mixed, grader.Scorer(None, NEW, agreement=0.6))
