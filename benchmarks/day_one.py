@@ -36,11 +36,6 @@ def correct_or_not(question: Question) -> Question:
     return replace(question, scores=(0.0, 2.0), references=references)
 
 
-def correct_or_not(question: Question) -> Question:
-    references = tuple(replace(r, score=2.0 * (r.score == 2)) for r in question.references)
-    return replace(question, scores=(0.0, 2.0), references=references)
-
-
 def from_references(data: Path) -> None:
     """The starter with no training, on questions that it never saw."""
     rows = []
