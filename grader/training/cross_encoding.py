@@ -1,5 +1,6 @@
 """Tuning the accurate preset's cross-encoder, and blending it with AsRRN."""
 
+import os
 import random
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -36,6 +37,10 @@ _FOLDS = 3
 _MANY_GRADES = 200
 _REFERENCE_TOKENS, _WITH_MANY_GRADES = 48, 30
 """A question with many grades is learnt from them, and a long second text only costs time."""
+
+_KERNEL_CACHES = {"LRU_CACHE_CAPACITY": "32", "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64"}
+"""On CPU, torch and oneDNN each keep the kernels of 1,024 shapes. Attention's shapes seldom recur, and their
+kernels would hold gigabytes. The limits are read at the process's first bf16 product."""
 
 _CALIBRATION_PAIRS = 400
 _WEIGHTS = (0.125, 0.25, 0.35, 0.5, 0.7, 1, 1.4, 2, 2.8, 4)
@@ -94,6 +99,8 @@ def tune_cross_encoder(
     questions: QuestionBank, grades: Grades, options: Options, run: Run, device: torch.device, *, brief: bool
 ) -> TunedCrossEncoder:
     """Tune against the validation answers, or else, if `brief`, once for each fold and last on all grades."""
+    for name, capacity in _KERNEL_CACHES.items():
+        os.environ.setdefault(name, capacity)
     run.progress("Loading the cross-encoder", 0)
     model, training = load_nli(options.cross_encoder or NLI_MODEL).to(device), grades.training
     graded = [questions[key] for key in training.by_question()]
