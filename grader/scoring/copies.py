@@ -17,7 +17,6 @@ from grader.text import answer_key, fold_case, remembering_words
 from grader.text.terms import NUMBER_WORDS
 
 _TERM = re.compile(r"\w+(?:['\u2019]\w+)?|[^\w\s.,;:!?'\"()\u2018-\u201d]")
-_PUNCTUATION = re.compile(r"[.,;:!?'\"()]")
 _DECISIVE = re.compile(
     r"no|not|never|none|nor|neither|cannot|cant|wont|(do|does|did|is|are|was)nt|non|without|hardly|barely|rarely"
     r"|seldom|except|unless|wrong|false|opposite|only|less|more|fewer|minus|negative|half|twice|.*[\d\W].*|[^ai]"
