@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -66,27 +66,29 @@ class Scorer:
         bank = self._read(questions)
         graphs, self.device = devices.start(self.bundle, device, threads=threads, gpu=gpu)
         self.chunk_rows = _CHUNK_ROWS[self.device.name]
-        self._started: list[Scorer] = []  # The starter, once this scorer or a copy of it has needed it.
-        self._start_starter = partial(
-            Scorer, starter_path(), device=self.device.request, agreement=agreement, threads=threads, gpu=gpu
+        # Copies share this, so that the starter is loaded once for all of them.
+        self._load_starter = cache(
+            partial(
+                Scorer,
+                starter_path(),
+                device=self.device.request,
+                agreement=agreement,
+                threads=threads,
+                gpu=gpu,
+            )
         )
         self._set_questions(graphs, bank)
 
     def with_questions(self, questions: Path | str | QuestionBank | None) -> "Scorer":
         """A scorer for other questions, which shares this one's loaded model."""
         other = copy.copy(self)
-        vars(other).pop("starter", None)
         other._set_questions(self.predictor.network, self._read(questions))
         return other
 
-    @cached_property
+    @property
     def starter(self) -> "Scorer | None":
         """The scorer of the `starter_questions`, if there are any. It is loaded when it is first used."""
-        bank = {key: question for key, question in self.questions.items() if key in self.starter_questions}
-        if bank and not self._started:
-            self._started.append(self._start_starter(bank))
-            return self._started[0]
-        return self._started[0].with_questions(bank) if bank else None
+        return self._starter() if self.starter_questions else None
 
     def scorer_of(self, question_id: str) -> "Scorer":
         """The one whose network grades this question."""
@@ -114,6 +116,8 @@ class Scorer:
         self._as_trained = self.bundle.as_trained(self.predictor.questions)
         new = left_to_starter(self.bundle, (key for key in questions if key not in self.predictor.heads))
         self.starter_questions = frozenset(new)
+        load, for_starter = self._load_starter, {key: questions[key] for key in new}
+        self._starter: Callable[[], Scorer] = cache(lambda: load().with_questions(for_starter))
         self._recent: deque[tuple[pa.Array, np.ndarray]] = deque(maxlen=_REMEMBERED_CHUNKS)
 
         # Tables by question index. An unknown question has the index -1, and so the last entry.
