@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from grader.arrays import Flags
 from grader.questions.bank import Question
 from grader.questions.question_file import read_questions
 from grader.responses.labelled import HELD_OUT_ONE_IN, LabelledAnswers
@@ -31,6 +32,8 @@ _CREDIT = {
 class Corpus:
     questions: dict[str, Question]
     training: LabelledAnswers
+    small_edits: Flags
+    """Which of `training` are the practice set's correct answers that a small change made wrong."""
     training_by_people: LabelledAnswers
     held_out_questions: LabelledAnswers
     """What the starter is calibrated on. Confidence is agreement with a person, so none is model-labelled."""
@@ -51,11 +54,15 @@ def part_of(question_id: str, response: str) -> str:
     )
 
 
+def _rows(path: Path) -> list[dict[str, str]]:
+    with path.open(encoding="utf-8", newline="") as file:
+        return [row for row in csv.DictReader(file) if row["response"].strip()]
+
+
 def read_split(data: Path, name: str, split: str) -> tuple[dict[str, Question], LabelledAnswers]:
     """One set's questions and rows, with question ids such as 'beetle/Q1'."""
     bank = read_questions(data / name / "questions.yaml")
-    with (data / name / f"{split}.csv").open(encoding="utf-8", newline="") as file:
-        rows = [row for row in csv.DictReader(file) if row["response"].strip()]
+    rows = _rows(data / name / f"{split}.csv")
     graded = LabelledAnswers.of(
         [f"{name}/{row['question_id']}" for row in rows],
         [row["response"] for row in rows],
@@ -71,9 +78,12 @@ def read_corpus(data: Path, practice: Path = PRACTICE) -> Corpus:
     ids = [question_id.partition("/")[2] for question_id in graded.question_ids]
     parts = np.array([part_of(*row) for row in zip(ids, graded.texts, strict=True)])
     by_people = np.arange(len(graded)) < len(graded) - len(splits[-1])
+    edited = np.zeros(len(graded), bool)
+    edited[~by_people] = [row["minimal_edit"] == "1" for row in _rows(practice / "train.csv")]
     return Corpus(
         {question_id: question for bank in banks for question_id, question in bank.items()},
         training=graded[parts == "training"],
+        small_edits=edited[parts == "training"],
         training_by_people=graded[(parts == "training") & by_people],
         held_out_questions=graded[(parts == "held_out_questions") & by_people],
     )

@@ -8,10 +8,9 @@ import numpy as np
 from torch import Tensor, nn
 
 from grader.arrays import Flags, Floats, Ints
-from grader.models.corpus import Corpus
 from grader.models.made_answers import made_answers
 from grader.networks.model import Model
-from grader.questions.bank import Question, Reference
+from grader.questions.bank import Question, QuestionBank, Reference
 from grader.responses.labelled import LabelledAnswers
 from grader.text import fold_case
 from grader.training.losses import objective
@@ -34,9 +33,9 @@ class Episode:
 class Episodes:
     """The starter's training task."""
 
-    def __init__(self, model: Model, corpus: Corpus, seed: int) -> None:
+    def __init__(self, model: Model, questions: QuestionBank, training: LabelledAnswers, seed: int) -> None:
         self.model = model
-        self.corpus = corpus
+        self.questions, self.training = questions, training
         self.random = np.random.default_rng(seed)
         self.rng = Random(seed)
 
@@ -44,9 +43,9 @@ class Episodes:
         return []
 
     def epoch(self) -> list[Episode]:
-        training = self.corpus.training
+        training = self.training
         episodes = [
-            Episode(self.corpus.questions[question_id], training[part])
+            Episode(self.questions[question_id], training[part])
             for question_id, rows in training.by_question().items()
             for part in np.array_split(self.random.permutation(rows), max(1, round(len(rows) / _ANSWERS)))
         ]
@@ -59,7 +58,7 @@ class Episodes:
         own = [r.text for r in batch.question.references]
         own = list(random.permutation(np.array(own, object))[:_MOST_OWN_REFERENCES])
         graded = [*((text, 2) for text in own), *zip(batch.answers.texts, batch.answers.labels, strict=True)]
-        training = self.corpus.training
+        training = self.training
         off_topic = random.choice(training.texts[training.question_ids != batch.question.id])
         texts, labels = zip(*graded, *made_answers(graded, prompt, off_topic, self.rng), strict=True)
 

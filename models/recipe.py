@@ -11,6 +11,7 @@ import numpy as np
 import torch
 import typer
 from msgspec.structs import replace
+from torch import Tensor
 
 from grader.cli.train import stages
 from grader.export.bundling import make_bundle
@@ -27,14 +28,15 @@ from grader.networks.encoder import Encoder, with_silu
 from grader.networks.model import GraphModel, Model
 from grader.networks.pretrained import load_pretrained
 from grader.networks.quantisation import calibrate_activations
-from grader.responses.labelled import NO_ANSWERS
+from grader.questions.bank import QuestionBank
+from grader.responses.labelled import NO_ANSWERS, LabelledAnswers
 from grader.scoring.legibility import fragmentation_limit, token_kinds
 from grader.training.loop import Schedule, fit
 from grader.training.run import Run
 from grader.training.word_order import fit_tables
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-SCHEDULE = Schedule(epochs=2, encoder_rate=8e-5, graph_rate=2e-3)
+BOLD, GENTLE = (Schedule(epochs=2, encoder_rate=rate, graph_rate=2e-3) for rate in (8e-5, 3e-5))
 SEED = 0
 GRAPH = GraphConfig(containment=True, centroid_gain=1.0)
 """The gain is left out in training, where the graph would learn to undo it: on answers that the encoder has
@@ -65,6 +67,35 @@ The starter's weights, and weights trained from them, are under CC BY-SA 3.0
 
 
 def trained_model(pretrained: Encoder, tokenizer_json: str, corpus: Corpus, run: Run) -> Model:
+    """The mean of the weights of three runs from the same start (a model soup, Wortsman et al. 2022).
+
+    The practice set teaches new subjects, and its small edits what a contradiction is. But they also teach
+    doubt of answers that are close to a reference, which in people's grades are mostly right.
+    """
+    runs = [
+        _trained_weights(pretrained, tokenizer_json, corpus.questions, training, schedule, run, stage)
+        for stage, training, schedule in (
+            ("With small edits", corpus.training, BOLD),
+            ("Without small edits", corpus.training[~corpus.small_edits], BOLD),
+            ("People's grades alone", corpus.training_by_people, GENTLE),
+        )
+    ]
+    encoder = with_silu(pretrained)
+    model = GraphModel(encoder, NetworkConfig(encoder.config, GRAPH), tokenizer_json)
+    model.load_state_dict({name: torch.stack([one[name] for one in runs]).mean(0) for name in runs[0]})
+    return model.eval()
+
+
+def _trained_weights(
+    pretrained: Encoder,
+    tokenizer_json: str,
+    questions: QuestionBank,
+    training: LabelledAnswers,
+    schedule: Schedule,
+    run: Run,
+    stage: str,
+) -> dict[str, Tensor]:
+    torch.manual_seed(SEED)
     encoder = with_silu(pretrained)
     model = GraphModel(
         encoder, NetworkConfig(encoder.config, replace(GRAPH, centroid_gain=0.0)), tokenizer_json
@@ -72,10 +103,8 @@ def trained_model(pretrained: Encoder, tokenizer_json: str, corpus: Corpus, run:
     # A graph that sees what the texts are about learns how each set was graded, which misleads it in
     # a new course. The starter's sees only how they relate. Fine-tuning unfreezes this layer.
     model.graph.content.requires_grad_(False).weight.zero_()
-    fit(model, Episodes(model, corpus, SEED), SCHEDULE, run)
-    final = GraphModel(encoder, NetworkConfig(encoder.config, GRAPH), tokenizer_json)
-    final.graph.load_state_dict(model.graph.state_dict())
-    return final.eval()
+    fit(model, Episodes(model, questions, training, SEED), schedule, run, stage=stage)
+    return model.state_dict()
 
 
 def word_order(model: Model, corpus: Corpus) -> WordOrder:

@@ -5,7 +5,7 @@ from conftest import EXAMPLES, invented_grades
 import grader
 from grader.inference.bundle import open_bundle
 from grader.models import recipe
-from grader.models.corpus import SETS, part_of
+from grader.models.corpus import SETS, part_of, read_corpus
 from grader.networks.checkpoint import load_checkpoint
 from grader.questions.bank import Question, Reference
 from grader.questions.question_file import dump_questions
@@ -37,7 +37,16 @@ def test_the_recipe_makes_a_starter_that_grades_from_references(tiny_encoder, tm
             row | {"question_id": ids[q.id], "human_score": three_way(q, row["human_score"])}
             for row, q in zip(invented_grades(90, seed).to_pylist(), examples * 30, strict=True)
         ]
+        rows = [
+            row | {"minimal_edit": int(row["human_score"] == 0 and n % 2 == 0)} for n, row in enumerate(rows)
+        ]
         pyarrow.csv.write_csv(pa.Table.from_pylist(rows), folder / "train.csv")
+
+    corpus = read_corpus(tmp_path, tmp_path / "made-up")
+    edits = corpus.training[corpus.small_edits]
+    assert {
+        (key.partition("/")[0], label) for key, label in zip(edits.question_ids, edits.labels, strict=True)
+    } == {("made-up", 0)}
 
     recipe.main(tmp_path, tmp_path / "starter", str(tiny_encoder), tmp_path / "made-up", tmp_path / "saved")
 
