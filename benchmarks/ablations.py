@@ -64,7 +64,9 @@ def accuracies(variant: Variant, folder: Path, encoder: str, epochs: int, seed: 
     training, *splits = (read_labelled([folder / f"{name}.csv"], bank)[0] for name in ("train", *SPLITS))
     torch.manual_seed(seed)
     model = starting_point(encoder).model
-    prune(model, model.tokenizer.tokenise(list(training.texts)), LAYERS, UNITS)
+    prune(
+        model, model.tokenizer.tokenise(list(training.texts)), LAYERS, UNITS, model.encoder.config.num_heads
+    )
     model.graph = variant.graph(model.encoder.config.hidden_size)
     task = FineTuning(
         model, bank, training, seed, batch=32, augment=False, contrastive_weight=variant.contrastive_weight

@@ -110,7 +110,7 @@ class _Lowering:
         limits = (self.constant(end - zero, np.float32) for end in (0, 255))
         return self.op("Round", self.op("Clip", self.op("Mul", x, factors), *limits))
 
-    def attend(self, query: str, key: str, value: str, lengths: str, heads: int) -> str:
+    def attend(self, query: str, key: str, value: str, lengths: str, heads: int, size: int) -> str:
         if self.target == "cpu":  # Its batches have no padding to mask.
             return self.op("Attention", query, key, value, q_num_heads=heads, kv_num_heads=heads)
         if self.target == "cuda":
@@ -118,7 +118,6 @@ class _Lowering:
             return self.op(
                 "MultiHeadAttention", query, key, value, "", mask, domain=_CONTRIB, num_heads=heads
             )
-        size = self.stored["positions"].shape[1] // heads
         q, k, v = (
             self.op("Transpose", self.op("Reshape", x, self.ints(0, 0, heads, size)), perm=order)
             for x, order in ((query, [0, 2, 1, 3]), (key, [0, 2, 3, 1]), (value, [0, 2, 1, 3]))

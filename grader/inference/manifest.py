@@ -35,6 +35,12 @@ class EncoderConfig(Struct, frozen=True):
     layer_norm_eps: float = field(name="epsilon")
     relative_attention: bool = field(name="relative", default=False)
     activation: Literal["gelu", "silu"] = "gelu"
+    pruned_heads: int = 0
+    """How many attention heads were cut from each layer. `num_heads` are those that are left."""
+
+    @property
+    def attention_size(self) -> int:
+        return self.hidden_size * self.num_heads // (self.num_heads + self.pruned_heads)
 
     @property
     def vector_size(self) -> int:

@@ -82,9 +82,8 @@ class Layout:
     def attend(self, query: Tensor, key: Tensor, value: Tensor, num_heads: int) -> Tensor:
         """Multi-head attention within each text."""
         if self.packed_indices is None:
-            return _placeholder(
-                "Attend", [query, key, value, self.lengths], list(query.shape), heads=num_heads
-            )
+            inputs, size = [query, key, value, self.lengths], query.shape[-1] // num_heads
+            return _placeholder("Attend", inputs, list(query.shape), heads=num_heads, size=size)
         q, k, v = (self.by_head(x, num_heads) for x in (query, key, value))
         # Written out, because the backward pass of torch's fused attention is several times slower on CPU.
         return self.pack(self.weighted_values((q * q.shape[-1] ** -0.5) @ k.transpose(2, 3), v))
@@ -106,10 +105,10 @@ class Layer(nn.Module):
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__()
         self.num_heads = config.num_heads
-        self.query = Dense(config.hidden_size, config.hidden_size)
-        self.key = Dense(config.hidden_size, config.hidden_size)
-        self.value = Dense(config.hidden_size, config.hidden_size)
-        self.output_projection = Dense(config.hidden_size, config.hidden_size)
+        self.query = Dense(config.hidden_size, config.attention_size)
+        self.key = Dense(config.hidden_size, config.attention_size)
+        self.value = Dense(config.hidden_size, config.attention_size)
+        self.output_projection = Dense(config.attention_size, config.hidden_size)
         self.attention_norm = nn.LayerNorm(config.hidden_size, config.layer_norm_eps)
         self.up = Dense(config.hidden_size, config.intermediate_size)
         self.down = Dense(config.intermediate_size, config.hidden_size)

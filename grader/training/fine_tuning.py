@@ -16,7 +16,7 @@ from grader.networks.model import Model
 from grader.questions.bank import QuestionBank
 from grader.responses.labelled import LabelledAnswers
 from grader.training.augmentation import augmentations, off_topic_is_lowest
-from grader.training.losses import CONTRASTIVE_WEIGHT, cross_entropy, objective
+from grader.training.losses import CONTRASTIVE_WEIGHT, cross_entropy, objective, ordinal_loss
 from grader.training.teacher import Teacher
 
 _SORTED_BATCHES = 64
@@ -64,6 +64,7 @@ class FineTuning:
         batch: int,
         augment: bool,
         contrastive_weight: float = CONTRASTIVE_WEIGHT,
+        ordinal_weight: float = 0,
         teacher: Teacher | None = None,
     ) -> None:
         self.model, self.teacher = model, teacher
@@ -75,7 +76,7 @@ class FineTuning:
         self.cross_question_negatives = (
             augment and len(training.by_question()) > 1 and off_topic_is_lowest(questions, training)
         )
-        self.contrastive_weight = contrastive_weight
+        self.contrastive_weight, self.ordinal_weight = contrastive_weight, ordinal_weight
         self.indices = {key: index for index, key in enumerate(training.by_question())}
         self.questions = [questions[question_id] for question_id in self.indices]
         shape = (
@@ -136,6 +137,7 @@ class FineTuning:
             warmed_up=warmed_up,
             weight=self.contrastive_weight,
         )
+        loss = loss + self.ordinal_weight * ordinal_loss(logits, credits, labels)
         if self.teacher and len(real := np.flatnonzero(batch.rows < len(self.training))):
             own = (part.index_select(0, model.tensor(real)) for part in (answers, logits, credits, labels))
             loss = loss + self.teacher.guidance(batch.rows[real], *own)

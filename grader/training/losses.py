@@ -1,4 +1,4 @@
-"""The training objective: cross-entropy, and the class-dependent contrastive loss."""
+"""The training objective: cross-entropy, an ordinal loss, and the class-dependent contrastive loss."""
 
 import torch
 from torch import Tensor
@@ -25,10 +25,20 @@ def contrastive_loss(similarity: Tensor, membership: Tensor, credits: Tensor, la
     return (losses * (counts.gather(1, labels[:, None])[:, 0] > 0)).mean()
 
 
-def cross_entropy(logits: Tensor, credits: Tensor, labels: Tensor) -> Tensor:
-    """Over each answer's own scale. The levels that pad a short one are 0."""
+def _on_own_scale(logits: Tensor, credits: Tensor) -> Tensor:
+    """Without the levels that pad a short scale, whose credits are 0."""
     padding = (credits == 0) & (torch.arange(credits.shape[1], device=credits.device) > 0)
-    return functional.cross_entropy(logits.masked_fill(padding, ABSENT), labels)
+    return logits.masked_fill(padding, ABSENT)
+
+
+def cross_entropy(logits: Tensor, credits: Tensor, labels: Tensor) -> Tensor:
+    return functional.cross_entropy(_on_own_scale(logits, credits), labels)
+
+
+def ordinal_loss(logits: Tensor, credits: Tensor, labels: Tensor) -> Tensor:
+    """The expected squared error in credit. To cross-entropy, a near miss and a far one are the same."""
+    errors = (credits - credits.gather(1, labels[:, None])).square()
+    return (_on_own_scale(logits, credits).softmax(1) * errors).sum(1).mean()
 
 
 def objective(

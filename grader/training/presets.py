@@ -7,10 +7,11 @@ from grader.errors import GraderError
 
 
 class Size(NamedTuple):
-    """The layers, and the feed-forward units in each, that are kept of the starter's encoder."""
+    """What is kept of the starter's encoder: layers, and in each, feed-forward units and attention heads."""
 
     layers: tuple[int, ...]
     units: int
+    heads: int
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Preset:
 
 
 PRESETS = {
-    "default": Preset(sizes=(Size((0, 5), 384), Size((0, 3, 5), 768)), encoder_rate=4e-4),
+    "default": Preset(sizes=(Size((0, 5), 384, 6), Size((0, 3, 5), 768, 12)), encoder_rate=4e-4),
     "accurate": Preset(sizes=(), encoder_rate=1.2e-4),
 }
 

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from grader.arrays import Floats, Ints
 from grader.inference.calibration import fit_temperature, log_softmax, probabilities
+from grader.inference.heads import QuestionHead
 from grader.inference.prediction import Predictor
 from grader.inference.tokens import Tokens
 from grader.networks.model import Model
@@ -27,10 +28,11 @@ _EMBEDDING_WEIGHT = 1.5
 @dataclass(frozen=True)
 class Teacher:
     tokens: Tokens
-    embeddings: Floats
-    """The sentence embeddings of the training answers, whose `tokens` those are."""
+    vectors: Floats
+    """Of the training answers, whose `tokens` those are."""
     soft_labels: Floats
     """Their out-of-fold probabilities, which a slip in an answer's own grade cannot sway."""
+    heads: dict[str, QuestionHead]
     picked: dict[str, tuple[Reference, ...]]
     validation: LabelledAnswers
     validation_logits: Floats
@@ -42,17 +44,19 @@ class Teacher:
         tokens = model.tokenizer.tokenise(list(training.texts))
         return cls(
             tokens=tokens,
-            embeddings=network.encode(tokens)[:, : model.encoder.config.hidden_size].copy(),
+            vectors=network.encode(tokens),
             soft_labels=probabilities(out_of_fold, 1).astype(np.float32),
+            heads=heads,
             picked={key: heads[questions[key].fingerprint].picked for key in training.by_question()},
             validation=grades.validation,
             validation_logits=Predictor(network, questions, heads).logits(grades.validation),
         )
 
     def embedding_loss(self, rows: Ints, vectors: Tensor) -> Tensor:
-        """How far a student's `vectors` of these training answers are from the teacher's."""
-        embeddings = torch.as_tensor(self.embeddings[rows], device=vectors.device)
-        return functional.mse_loss(vectors[:, : embeddings.shape[1]], embeddings)
+        """How far the sentence embeddings in a student's `vectors` of these answers are from its own."""
+        width = vectors.shape[1] // 2
+        own = torch.as_tensor(self.vectors[rows, :width], device=vectors.device)
+        return functional.mse_loss(vectors[:, :width], own)
 
     def guidance(
         self, rows: Ints, vectors: Tensor, logits: Tensor, credits: Tensor, labels: Tensor

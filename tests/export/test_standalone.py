@@ -27,7 +27,9 @@ from grader.inference.sessions import Runner
 from grader.inference.tokens import TextTokenizer, Tokens
 from grader.networks.checkpoint import load_checkpoint, save_checkpoint
 from grader.networks.pretrained import load_pretrained
+from grader.networks.quantisation import calibrate_activations
 from grader.questions.bank import Question, Reference
+from grader.training.pruning import prune
 
 EXAMPLE = Path(__file__).parents[2] / "examples/standalone.py"
 TRAINED = grader.read_questions(EXAMPLES / "questions.yaml")
@@ -139,6 +141,21 @@ def test_it_grades_as_the_package_does(folder, package):
     levels = [len(QUESTIONS[key].scores) for key in ANSWERS["question_id"].to_pylist()]
     assert len(set(levels)) > 1
     assert not probabilities[np.arange(probabilities.shape[1]) >= np.array(levels)[:, None]].any()
+
+
+def test_an_encoder_with_fewer_attention_heads_exports_in_both_forms(checkpoint, tmp_path):
+    loaded = load_checkpoint(checkpoint)
+    config, tokens = (
+        loaded.model.encoder.config,
+        loaded.model.tokenizer.tokenise(ANSWERS["response"][:200].to_pylist()),
+    )
+    prune(loaded.model, tokens, range(config.num_layers), config.intermediate_size, config.num_heads // 2)
+    calibrate_activations(loaded.model, tokens)
+    save_checkpoint(loaded, tmp_path / "cut")
+    bundle = grader.export_bundle(tmp_path / "cut", tmp_path / "bundle")
+    run_grader("export", tmp_path / "cut", "-o", tmp_path / "alone", "--standalone")
+    assert bundle.manifest.network.encoder.attention_size == config.hidden_size // 2
+    assert_grades_as_the_package(tmp_path / "alone", grader.Scorer(bundle.path), ANSWERS, share=0.98)
 
 
 def test_blanks_references_typography_and_control_tokens_get_the_packages_grades(folder, package):

@@ -8,7 +8,7 @@ from grader.inference.manifest import GraphConfig
 from grader.networks.asrrn import AsRRN
 from grader.networks.encoder import Layout
 from grader.networks.pretrained import load_pretrained
-from grader.training.losses import contrastive_loss, objective
+from grader.training.losses import contrastive_loss, objective, ordinal_loss
 
 HIDDEN_SIZE = 8
 
@@ -112,6 +112,14 @@ def test_the_contrastive_loss_takes_the_mean_for_the_top_score_and_the_nearest_f
     losses = [contrastive_loss(similarity, membership, levels, torch.tensor([level])) for level in range(3)]
     wrong, top = -torch.log_softmax(torch.tensor([0.5, 0.4]) / 0.1, 0)
     torch.testing.assert_close(torch.stack(losses), torch.tensor([wrong, 0, top]))
+
+
+def test_the_ordinal_loss_grows_with_the_square_of_a_miss_and_ignores_padding():
+    levels, top = torch.tensor([[0, 0.5, 1, 0]]), torch.tensor([2])
+    sure = 30 * torch.eye(4)[:3] + torch.tensor([0, 0, 0, 100])
+    assert [float(ordinal_loss(row[None], levels, top)) for row in sure] == pytest.approx(
+        [1, 0.25, 0], abs=1e-6
+    )
 
 
 def test_words_added_to_a_reference_lower_its_cosine_but_not_its_containment():

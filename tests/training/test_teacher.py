@@ -3,14 +3,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from conftest import EXAMPLES, invented_grades
+from conftest import EXAMPLES, contrary_grades, invented_grades
 
 import grader
+from grader.inference.bundle import open_bundle
 from grader.responses.labelled import Grades, LabelledAnswers
 from grader.responses.sources import read_labelled
 from grader.training import methods
+from grader.training.blending import Term
 from grader.training.distillation import distil
-from grader.training.loop import Validation
 from grader.training.presets import PRESETS
 from grader.training.pruning import prune
 from grader.training.run import Run
@@ -51,7 +52,7 @@ def test_noise_seldom_rejects_a_size_and_a_real_loss_does(skill, least, most, co
 
 def test_distilling_brings_a_cut_encoder_back_towards_the_whole_one(teacher):
     model = starting_point().model
-    prune(model, teacher.tokens, (0, 5), 384)
+    prune(model, teacher.tokens, *PRESETS["default"].sizes[0])
 
     def distance():
         return teacher.embedding_loss(np.arange(45), torch.as_tensor(model.encode(teacher.tokens)))
@@ -62,9 +63,9 @@ def test_distilling_brings_a_cut_encoder_back_towards_the_whole_one(teacher):
 
 
 @pytest.mark.parametrize(
-    ("skills", "trained", "kept"), [((2, 3), [2], 2), ((0.5, 2), [2, 3], 3), ((0.7, 0), [2, 3], 2)]
+    ("skills", "trained", "kept"), [((2, 3), [2], 2), ((0.5, 2), [2, 3], 3), ((0.7, 0), [2, 3], 6)]
 )
-def test_a_larger_size_is_tried_only_if_the_small_one_falls_short_and_kept_only_if_better(
+def test_a_larger_size_is_tried_only_if_the_small_one_falls_short_and_the_teacher_stays_if_both_do(
     skills, trained, kept, teacher
 ):
     random, model, sizes = np.random.default_rng(0), starting_point().model, []
@@ -73,7 +74,19 @@ def test_a_larger_size_is_tried_only_if_the_small_one_falls_short_and_kept_only_
     def tune(stage):
         logits = guesses(rival.validation.labels, skills[len(sizes)], random)
         sizes.append(len(model.encoder.layers))
-        return methods.Tuned({}, 0, logits, Validation.of(logits, rival.validation.labels))
+        return methods.Tuned(Term({}, logits), rival.vectors)
 
-    methods.tune_smallest(model, PRESETS["default"].sizes, rival, tune, 0, Run())
+    tuned = methods.tune_smallest(model, PRESETS["default"].sizes, rival, tune, 0, Run())
     assert (sizes, model.config.encoder.num_layers) == (trained, kept)
+    assert (tuned.blend.heads == {}) == (kept < 6)
+
+
+def test_a_course_that_supports_no_cut_gets_a_whole_model_that_grades(monkeypatch, tmp_path):
+    monkeypatch.setattr(Teacher, "clearly_beats", lambda self, logits: True)
+    monkeypatch.setitem(PRESETS, "default", replace(PRESETS["default"], sizes=PRESETS["default"].sizes[:1]))
+    result = grader.train(contrary_grades(120), QUESTIONS, tmp_path / "course", epochs=1)
+    assert result.bundle.manifest.network.encoder == open_bundle().manifest.network.encoder
+    assert (
+        grader.evaluate(contrary_grades(60, seed=9), grader.Scorer(tmp_path / "course")).overall.accuracy
+        > 0.8
+    )

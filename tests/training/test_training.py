@@ -151,12 +151,14 @@ def test_the_default_preset_cuts_the_starter_down_and_learns(tmp_path):
     assert accuracy(tmp_path) > 0.8
 
 
-def test_the_kept_units_make_up_for_those_that_are_cut():
+@pytest.mark.parametrize(("units", "heads"), [(768, 12), (1536, 9)])
+def test_the_kept_units_and_heads_make_up_for_those_that_are_cut(units, heads):
     model = starting_point().model
     tokens = model.tokenizer.tokenise(invented_grades(60)["response"].to_pylist())
     whole = model.encode(tokens)[:, :384]
-    prune(model, tokens, layers=range(6), intermediate_size=768)
-    assert model.encoder.layers[0].up.out_features == 768
+    prune(model, tokens, range(6), units, heads)
+    layer = model.encoder.layers[0]
+    assert (layer.up.out_features, layer.query.out_features) == (units, 32 * heads)
     assert (whole * model.encode(tokens)[:, :384]).mean() > 0.97
 
 
