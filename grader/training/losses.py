@@ -36,9 +36,13 @@ def cross_entropy(logits: Tensor, credits: Tensor, labels: Tensor) -> Tensor:
 
 
 def ordinal_loss(logits: Tensor, credits: Tensor, labels: Tensor) -> Tensor:
-    """The expected squared error in credit. To cross-entropy, a near miss and a far one are the same."""
-    errors = (credits - credits.gather(1, labels[:, None])).square()
-    return (_on_own_scale(logits, credits).softmax(1) * errors).sum(1).mean()
+    """The ranked probability score (Epstein 1969), with each step of the scale weighted by its credit.
+
+    To cross-entropy, a near miss and a far one are the same. The expected error would tell them apart too,
+    but it is not a proper scoring rule, and so distorts the confidences.
+    """
+    errors = _on_own_scale(logits, credits).softmax(1) - functional.one_hot(labels, logits.shape[1])
+    return (errors.cumsum(1)[:, :-1].square() * credits.diff(dim=1).clamp(min=0)).sum(1).mean()
 
 
 def objective(

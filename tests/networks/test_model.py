@@ -114,12 +114,19 @@ def test_the_contrastive_loss_takes_the_mean_for_the_top_score_and_the_nearest_f
     torch.testing.assert_close(torch.stack(losses), torch.tensor([wrong, 0, top]))
 
 
-def test_the_ordinal_loss_grows_with_the_square_of_a_miss_and_ignores_padding():
+def test_the_ordinal_loss_is_the_size_of_a_sure_miss_and_ignores_padding():
     levels, top = torch.tensor([[0, 0.5, 1, 0]]), torch.tensor([2])
     sure = 30 * torch.eye(4)[:3] + torch.tensor([0, 0, 0, 100])
     assert [float(ordinal_loss(row[None], levels, top)) for row in sure] == pytest.approx(
-        [1, 0.25, 0], abs=1e-6
+        [1, 0.5, 0], abs=1e-6
     )
+
+
+def test_the_ordinal_loss_is_least_for_the_true_probabilities():
+    labels = torch.tensor([0, 0, 0, 1, 2, 2])
+    logits = (labels.bincount() / 6).log().requires_grad_()
+    ordinal_loss(logits.expand(6, 3), torch.tensor([[0, 0.25, 1]]), labels).backward()
+    torch.testing.assert_close(logits.grad, torch.zeros(3))
 
 
 def test_words_added_to_a_reference_lower_its_cosine_but_not_its_containment():
