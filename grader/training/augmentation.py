@@ -45,9 +45,36 @@ _FILLER = (
     "Yes, everything above is true, valid and accurate.",
 )
 
+_HARMLESS_NEGATIONS = (
+    "There is not much more to say about it.",
+    "This is not the only example.",
+    "The details do not change the main point.",
+    "Most people are not aware of this.",
+    "It does not matter which book you look in.",
+    "Things would not be the same without it.",
+    "You can not understand the rest without this.",
+    "It is not hard to see why.",
+    "I did not have room for a diagram.",
+    "That should not come as a surprise.",
+    "It was not always so well understood.",
+    "These are not new ideas.",
+    "We will not need the other cases here.",
+    "I don't want to repeat the whole chapter.",
+    "It isn't easy to put in a few words.",
+    "One could not ask for a clearer case.",
+    "The order of these points is not important.",
+    "A longer explanation is not needed.",
+    "This has not changed over the years.",
+    "It cannot be said often enough.",
+)
+"""Where real answers seldom say "not", negated ones alone would teach that the word itself earns nothing."""
+
 
 def augmentations(questions: QuestionBank, graded: LabelledAnswers, rng: random.Random) -> LabelledAnswers:
-    """A padded answer keeps its label, and is mostly a wrong one. A negated right one gets the lowest."""
+    """A padded answer keeps its label, and is mostly a wrong one. A negated right one gets the lowest.
+
+    Each of those has a twin that keeps its label, with a "not" that leaves the answer standing.
+    """
     rows = list(zip(graded.question_ids, graded.texts, graded.labels, strict=True))
     correct = [row for row in rows if row[2] == len(questions[row[0]].scores) - 1]
     wrong = [row for row in rows if row[2] == 0]
@@ -60,6 +87,7 @@ def augmentations(questions: QuestionBank, graded: LabelledAnswers, rng: random.
         for key, text, label in some(wrong, 0.75 * _PADDED) + some(rows, 0.25 * _PADDED)
     ]
     for key, text, label in some(correct, _NEGATED):
+        made.append((key, f"{text} {rng.choice(_HARMLESS_NEGATIONS)}", label))
         opposite = negated(text)
         made.append((key, opposite, label if opposite == text else 0))
     return LabelledAnswers.of(*zip(*made, strict=True)) if made else graded[:0]

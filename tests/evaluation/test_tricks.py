@@ -102,6 +102,7 @@ def test_negation_turns_each_verb_round():
 def test_augmentations_give_padding_no_credit_and_take_it_from_negation():
     graded = LabelledAnswers.of(["1a"] * 200, ["It is dark.", "Cold."] * 100, [3, 0] * 100)
     made = augmentations(QUESTIONS, graded, random.Random(0))
+    assert any(text.startswith("It is dark. ") and " not " in text for text in made.texts[made.labels == 3])
     kinds = {(("It is dark." in text), level) for text, level in zip(made.texts, made.labels, strict=True)}
     assert kinds == {(True, 3), (False, 0)}
     assert "It is not dark." in made.texts
