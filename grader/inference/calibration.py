@@ -16,6 +16,10 @@ MOST_NOVELTY = 4
 """The evidence does not cover an answer that is this many standard deviations further out than the graded."""
 
 _VETO_RISK = 0.05
+_OPTIMISM = 0.75
+"""Scales the errors that the confidences expect, so that testing starts at a lower threshold. People's slips
+fall among the surest answers too, and more trials outweigh them. The risk is the same from any start."""
+
 _FEWEST_WITH_OTHER_SCORES = 3
 _MOST_TIES_BY_CHANCE = 4
 _THRESHOLDS = np.concatenate([np.arange(999, 990, -1), np.arange(990, 500, -5)]) / 1000
@@ -177,7 +181,7 @@ def known_thresholds(calibration: Calibration, agreement: float) -> dict[str, fl
     trials, errors, expected = _counts(calibration)
     remaining, lowest = np.arange(len(trials)), len(_THRESHOLDS)
     while len(remaining):
-        pooled = trials[remaining].sum(0), errors[remaining].sum(0), expected[remaining].sum(0)
+        pooled = trials[remaining].sum(0), errors[remaining].sum(0), _OPTIMISM * expected[remaining].sum(0)
         index = _lowest_supported(*pooled, agreement)
         if index is None:
             break
