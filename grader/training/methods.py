@@ -50,7 +50,11 @@ def fine_tune(model: Model, questions: QuestionBank, grades: Grades, options: Op
     preset = find_preset(options.preset, own_encoder=bool(options.encoder))
     run.progress("Reading the answers", 0)
     teacher = Teacher.of(model, questions, grades, options.seed, run) if preset.sizes else None
-    picked = teacher.picked if teacher else _pick(model, questions, training)
+    picked = (
+        {key: teacher.heads[questions[key].fingerprint].picked for key in training.by_question()}
+        if teacher
+        else _pick(model, questions, training)
+    )
     complete = with_picked(questions, picked)
 
     convex = ConvexHeads(model, questions, grades, options.seed)

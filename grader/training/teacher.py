@@ -13,7 +13,7 @@ from grader.inference.heads import QuestionHead
 from grader.inference.prediction import Predictor
 from grader.inference.tokens import Tokens
 from grader.networks.model import Model
-from grader.questions.bank import QuestionBank, Reference
+from grader.questions.bank import QuestionBank
 from grader.responses.labelled import Grades, LabelledAnswers
 from grader.training.cross_fitting import CachedNetwork, cross_fit
 from grader.training.losses import cross_entropy
@@ -33,7 +33,6 @@ class Teacher:
     soft_labels: Floats
     """Their out-of-fold probabilities, which a slip in an answer's own grade cannot sway."""
     heads: dict[str, QuestionHead]
-    picked: dict[str, tuple[Reference, ...]]
     validation: LabelledAnswers
     validation_logits: Floats
 
@@ -47,7 +46,6 @@ class Teacher:
             vectors=network.encode(tokens),
             soft_labels=probabilities(out_of_fold, 1).astype(np.float32),
             heads=heads,
-            picked={key: heads[questions[key].fingerprint].picked for key in training.by_question()},
             validation=grades.validation,
             validation_logits=Predictor(network, questions, heads).logits(grades.validation),
         )
